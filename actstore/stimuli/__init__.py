@@ -1,0 +1,1 @@
+"""Stimulus sets: reading images and tables, and drawing the built-in sets."""
