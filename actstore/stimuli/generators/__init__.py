@@ -1,0 +1,26 @@
+"""The built-in stimulus sets, one for each effect, drawn from a seed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from actstore.stimuli.design import Design
+
+FAMILIES = {
+    "weber": "bars",
+    "global_advantage": "hierarchical",
+}
+
+
+def _generator(effect: str, family: str) -> Callable[[np.random.Generator, bool], Design]:
+    """The function `effect` of the module `family`, imported when called: listing the sets costs nothing."""
+    return lambda rng, quick: getattr(import_module(f"{__name__}.{family}"), effect)(rng, quick)
+
+
+GENERATORS = {effect: _generator(effect, family) for effect, family in FAMILIES.items()}
+"""`GENERATORS[effect](rng, quick)` draws a set. A quick set has few items, but enough to define the effect."""
