@@ -1,0 +1,225 @@
+"""Stimulus sets on disk: which files are the stimuli, in what order, and under what names."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from actstore.errors import ActstoreError, listing
+from actstore.stimuli.images import IMAGE_SUFFIXES, KINDS, ImageFile
+from actstore.stimuli.sets import Row, Stimulus, StimulusSet
+from actstore.stimuli.tables import TABLE_SUFFIXES, read_table
+
+ARRAY_SUFFIXES = (".mat", ".npy")
+
+# These are noticed only to be refused: passing over them would leave stimuli or factors out unseen.
+_OTHER_IMAGE_SUFFIXES = frozenset(
+    {".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".svg", ".eps", ".psd", ".tga", ".pcx", ".pct"}
+    | {".exr", ".hdr", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"}
+)
+_TABLE_NAMES = frozenset(f"stimuli.{kind}" for kind in ("csv", "tsv", "xlsx", "xls", "ods"))
+_CONTACT_SHEET = "contact-sheet.png"
+_NOT_STIMULI = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|actstore-data|.*\.actstore")
+_FILES_A_TASK = 64
+
+
+def read_set(path: str | Path, name: str | None = None) -> StimulusSet:
+    """The set in a folder, a table, an image, a .mat or a .npy file. Image files are hashed, not decoded."""
+    source = _absolute(Path(path).expanduser())
+    try:
+        stimuli, rows = _contents(source)
+    except OSError as error:
+        raise ActstoreError(f"Cannot read {error.filename or source}: {error.strerror}.") from None
+    default_name = _composed(source.name if source.is_dir() else source.stem)
+    return StimulusSet(name or default_name, str(source), stimuli, rows)
+
+
+def table_of(source: str) -> Path | None:
+    """The table that describes the set at `source`, if there is one."""
+    path = Path(source)
+    if not path.is_dir():
+        return path if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() else None
+    tables = sorted(name for name in os.listdir(path) if name.lower() in _TABLE_NAMES)  # noqa: PTH208
+    if len(tables) > 1:
+        raise ActstoreError(
+            f"{path} has both {' and '.join(tables)}. Remove one, or give its path as the set."
+        )
+    return path / tables[0] if tables else None
+
+
+def find_file(folder: Path, cell: str) -> Path:
+    """The file that a table's cell names, whatever its slashes, letter case or way of writing accents."""
+    found = folder / cell if (folder / cell).is_file() else _Finder(folder).find(cell)
+    if found is None:
+        raise ActstoreError(f"There is no file {cell!r} in {folder}. Correct the table or add the file.")
+    return found
+
+
+def natural_key(name: str) -> tuple[list[list[str | int]], str]:
+    """Sorts paths folder by folder, ignoring letter case, with 2 before 10."""
+    parts = (re.split(r"(\d+)", part) for part in name.casefold().split("/"))
+    return [[int(run) if i % 2 else run for i, run in enumerate(runs)] for runs in parts], name
+
+
+def folded(name: str) -> str:
+    """What two spellings of one file's name have in common."""
+    return _composed(name).casefold().replace("\\", "/")
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or was left by an operating system, by Excel or by actstore."""
+    return bool(_NOT_STIMULI.fullmatch(name))
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would rename a set after a link's target.
+
+
+def _contents(source: Path) -> tuple[Sequence[Stimulus], list[Row]]:
+    if not source.exists():
+        raise ActstoreError(f"There is no folder or file {source}.")
+    if table := table_of(str(source)):
+        return _listed(table)
+    if source.is_dir():
+        return _unlisted(source)
+    stimuli: Sequence[Stimulus]
+    if source.suffix.lower() in ARRAY_SUFFIXES:
+        from actstore.stimuli.arrays import read_arrays
+
+        stimuli = read_arrays(source)
+    elif source.suffix.lower() in IMAGE_SUFFIXES:
+        stimuli = _image_files([(_composed(source.name), source)])
+    else:
+        raise ActstoreError(
+            f"Cannot read {source} as a set. Give a folder, a .csv or .xlsx table, a .mat or .npy file, "
+            f"or a {KINDS} image."
+        )
+    return stimuli, [{"file": stimulus.name} for stimulus in stimuli]
+
+
+def _listed(table: Path) -> tuple[list[ImageFile], list[Row]]:
+    rows = read_table(table, ["file"])
+    if blank := next((row for row in rows if not row["file"]), None):
+        cells = listing(filter(None, blank.values()))
+        raise ActstoreError(f"{table} has a row with no file: {cells}. Fill it in or delete the row.")
+    finder = _Finder(table.parent)
+    found = {cell: finder.find(cell) for cell in dict.fromkeys(row["file"] for row in rows)}
+    paths = {cell: path for cell, path in found.items() if path}
+    if missing := [repr(cell) for cell in found if cell not in paths]:
+        raise ActstoreError(
+            f"{table} names files that are not there: {listing(missing)}. "
+            "Give each file's path from the table's folder, with its extension."
+        )
+    names = {path: finder.name_of(path) for path in paths.values()}
+    stimuli = _image_files([(name, path) for path, name in names.items()])
+    return stimuli, [{"file": ""} | row | {"file": names[paths[row["file"]]]} for row in rows]
+
+
+def _unlisted(folder: Path) -> tuple[list[ImageFile], list[Row]]:
+    files = sorted(_walk(folder), key=lambda file: natural_key(file[0]))
+    if not files:
+        raise ActstoreError(
+            f"{folder} holds no {KINDS} images. For a table, a .mat or a .npy file, give the file's own path."
+        )
+    if unreadable := [name for name, path in files if path.suffix.lower() in _OTHER_IMAGE_SUFFIXES]:
+        raise ActstoreError(
+            f"{folder} holds images of a kind that cannot be read: {listing(unreadable)}. "
+            "Convert them to PNG and move them away, or list the images to use in a stimuli.csv."
+        )
+    rows = [{"file": name} for name, _ in files]
+    if any("/" in name for name, _ in files):
+        rows = [row | {"folder": row["file"].rpartition("/")[0]} for row in rows]
+    return _image_files(files), rows
+
+
+def _walk(root: Path) -> Iterator[tuple[str, Path]]:
+    """The name and path of every image under `root`. A folder is read once, under its real name if it can be."""
+    suffixes = IMAGE_SUFFIXES | _OTHER_IMAGE_SUFFIXES
+    visited = set(root.resolve().parents)
+    waiting = deque([("", root)])
+    while waiting:
+        prefix, folder = waiting.popleft()
+        if (real := folder.resolve()) in visited:
+            continue
+        visited.add(real)
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            name, path = prefix + _composed(entry.name), folder / entry.name
+            if is_clutter(entry.name) or name == _CONTACT_SHEET:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                waiting.appendleft((f"{name}/", path))
+            elif entry.is_symlink() and path.is_dir():
+                waiting.append((f"{name}/", path))
+            elif path.suffix.lower() in suffixes:
+                yield name, path
+
+
+def _image_files(files: list[tuple[str, Path]]) -> list[ImageFile]:
+    seen = set()
+    for name, path in files:
+        if re.search("[\ud800-\udfff]", name):
+            raise ActstoreError(f"The name of {str(path)!a} is not UTF-8 text. Rename the file.")
+        if name in seen:
+            raise ActstoreError(f"Two files are named {path}, with accents written in two ways. Rename one.")
+        seen.add(name)
+    tasks = [files[start : start + _FILES_A_TASK] for start in range(0, len(files), _FILES_A_TASK)]
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        hashed = pool.map(lambda task: [ImageFile(name, path, _digest(path)) for name, path in task], tasks)
+        return [image for task in hashed for image in task]
+
+
+def _digest(path: Path) -> str:
+    if not path.is_file():
+        raise ActstoreError(f"{path} is not a file, or is a link to one that has gone. Replace or remove it.")
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 16):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class _Finder:
+    """Looks up files under a folder by loosely spelt names, listing each sub-folder once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = _absolute(folder)
+        self._prefix = f"{self._folder}{os.sep}"
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, cell: str) -> Path | None:
+        spelt = os.path.normpath(self._prefix + cell.replace("\\", "/") if not Path(cell).anchor else cell)
+        path = self._folder if spelt.startswith(self._prefix) else Path(Path(spelt).anchor)
+        for part in filter(None, spelt[len(str(path)) :].split(os.sep)):  # noqa: PTH206
+            alike = self._listing(path).get(folded(part), [])
+            if part in alike:
+                alike = [part]
+            alike = [name for name in alike if _composed(name) == _composed(part)] or alike
+            if len(alike) > 1:
+                raise ActstoreError(f"{cell!r} could be {' or '.join(alike)} in {path}. Spell it exactly.")
+            if not alike:
+                return None
+            path /= alike[0]
+        return path
+
+    def name_of(self, path: Path) -> str:
+        text = str(path)
+        inside = text.startswith(self._prefix)
+        relative = text.removeprefix(self._prefix) if inside else os.path.relpath(text, self._folder)
+        return _composed(relative.replace(os.sep, "/"))
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = defaultdict(list)
+            for name in sorted(os.listdir(folder)) if folder.is_dir() else []:  # noqa: PTH208
+                self._listings[folder][folded(name)].append(name)
+        return self._listings[folder]
