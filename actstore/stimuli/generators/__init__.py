@@ -12,7 +12,20 @@ if TYPE_CHECKING:
     from actstore.stimuli.design import Design
 
 FAMILIES = {
+    "thatcher": "faces",
+    "mirror_confusion": "objects",
+    "scene_incongruence": "scenes",
+    "multiple_objects": "objects",
+    "sparseness_morph": "morphs",
+    "sparseness_texture": "textures",
     "weber": "bars",
+    "relative_size": "part_sizes",
+    "surface_invariance": "surfaces",
+    "shape_3d": "solids",
+    "occlusion": "overlaps",
+    "depth_order": "overlaps",
+    "part_cut": "parts",
+    "part_sum": "parts",
     "global_advantage": "hierarchical",
 }
 

@@ -7,9 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from actstore.stimuli.generators.geometry import Points
+from actstore.stimuli.photographs.framing import SIZE
 
-SIZE = 224
 SUPERSAMPLING = 4
+
+AXIS = np.arange(SIZE, dtype=np.float32) - (SIZE - 1) / 2
+X, Y = np.meshgrid(AXIS, AXIS)
 
 Mask = NDArray[np.float32]
 """The share of each pixel that a figure covers, (SIZE, SIZE)."""
@@ -40,6 +43,13 @@ def picture(levels: ArrayLike) -> Image.Image:
     return Image.fromarray(np.rint(np.clip(levels, 0, 1) * 255).astype(np.uint8)).convert("RGB")
 
 
+def noise(rng: np.random.Generator, across: float, down: float | None = None) -> Mask:
+    """Smooth noise of unit deviation over the image, with features of about the given size in pixels."""
+    coarse = rng.standard_normal((round(SIZE / (down or across)) + 1, round(SIZE / across) + 1), np.float32)
+    field = np.asarray(Image.fromarray(coarse).resize((SIZE, SIZE), Image.Resampling.BICUBIC))
+    return (field - field.mean()) / field.std()
+
+
 class _Sheet:
     """A supersampled drawing surface over only the part of the image that some figures reach."""
 
@@ -52,8 +62,8 @@ class _Sheet:
         self.draw = ImageDraw.Draw(self.image)
 
     def place(self, figure: Points) -> list[tuple[float, float]]:
-        placed = np.floor((figure + SIZE / 2 * (1 + 1j)).view(np.float64) * SUPERSAMPLING).reshape(-1, 2)
-        return [(x, y) for x, y in (placed - np.array([self.left, self.top]) * SUPERSAMPLING).tolist()]
+        placed = (figure + complex(SIZE / 2 - self.left, SIZE / 2 - self.top)) * SUPERSAMPLING
+        return [(point.real // 1, point.imag // 1) for point in placed.tolist()]
 
     def mask(self) -> Mask:
         mask = np.zeros((SIZE, SIZE), dtype=np.float32)
