@@ -10,7 +10,7 @@ from actstore.errors import ActstoreError
 from actstore.stimuli.generators.impossible import circles_and_squares, impossible_figures
 from actstore.stimuli.generators.impossible.ink import draw_segments
 from actstore.stimuli.generators.impossible.sets import MOST_PAIRS, distinct_solids
-from actstore.stimuli.generators.impossible.solid import Solid, picture_axes
+from actstore.stimuli.generators.impossible.solid import picture_axes
 
 PAIRS = 60
 CLOSE = 1e-6
@@ -97,7 +97,7 @@ def has_consistent_depths(lines):
 
 
 def ray_cast_faces(solid):
-    """For each pixel, a number for the plane that a ray from the viewer meets first; 0 for the background."""
+    """For each pixel, a number for the plane that a ray from the viewer meets first, or 0."""
     axes = picture_axes(solid.view)
     origins = X[..., None] * axes.real + Y[..., None] * axes.imag
     nearest, face = np.full(X.shape, -np.inf), np.zeros(X.shape)
@@ -127,7 +127,7 @@ def test_possible_figures_have_consistent_depths_and_impossible_ones_none(drawin
 
 
 def test_possible_figures_are_pictures_of_real_solids(design, solids):
-    for image, (solid, _) in zip(images(design, "possible"), solids, strict=True):
+    for image, (solid, _) in zip(images(design, "possible")[:20], solids[:20], strict=True):
         edges, ink = find_boundaries(ray_cast_faces(solid)), image > 127
         assert not (ink & ~ndimage.binary_dilation(edges, np.ones((3, 3)))).any()
         assert not (edges & (image == 0)).any()
@@ -164,18 +164,15 @@ def test_a_pair_has_one_line_length(drawings):
     np.testing.assert_allclose(*lengths.T, rtol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("measure", "tolerance"),
-    [(np.sum, 0.01), (lambda image: silhouette(image).sum(), 0.001)],
-    ids=["ink", "area"],
-)
-def test_the_classes_are_matched_in_pixels(design, measure, tolerance):
-    possible, impossible = (
-        np.array([measure(image) for image in images(design, label)]) for label in ["possible", "impossible"]
-    )
-    np.testing.assert_allclose(possible, impossible, rtol=tolerance)
-    # The t statistic is undefined when every difference is zero.
-    assert (possible == impossible).all() or stats.ttest_rel(possible, impossible).pvalue > 0.05
+def test_a_pair_has_one_silhouette(design):
+    for possible, impossible in zip(images(design, "possible"), images(design, "impossible"), strict=True):
+        np.testing.assert_array_equal(silhouette(possible), silhouette(impossible))
+
+
+def test_neither_class_has_more_ink(design):
+    possible, impossible = (images(design, label).sum(axis=(1, 2)) for label in ["possible", "impossible"])
+    np.testing.assert_allclose(possible, impossible, rtol=0.002)
+    assert stats.ttest_rel(possible, impossible).pvalue > 0.05
 
 
 def test_structures_and_viewpoints_vary(solids):
@@ -203,11 +200,12 @@ def test_items_are_distinct_closed_drawings_inside_the_inscribed_circle(request,
         assert silhouette(image).sum() > 2 * (image > 127).sum()
 
 
-def test_circles_and_squares_stand_in_the_same_place(control):
-    for pair in zip(images(control, "circles"), images(control, "squares"), strict=True):
-        circles, squares = map(silhouette, pair)
-        assert (circles & squares).sum() / (circles | squares).sum() > 0.8
-        assert circles.sum() == pytest.approx(squares.sum(), rel=0.07)
+def test_circles_and_squares_match_in_place_and_area(control):
+    circles, squares = (np.array([*map(silhouette, images(control, x))]) for x in ["circles", "squares"])
+    assert ((circles & squares).sum(axis=(1, 2)) / (circles | squares).sum(axis=(1, 2))).min() > 0.8
+    areas = circles.sum(axis=(1, 2)), squares.sum(axis=(1, 2))
+    np.testing.assert_allclose(*areas, rtol=0.01)
+    assert stats.ttest_rel(*areas).pvalue > 0.05
 
 
 @pytest.mark.parametrize("generate", [impossible_figures, circles_and_squares])

@@ -32,7 +32,7 @@ class Frame:
     def on_beam(self) -> np.ndarray:
         """Whether a joint lies on a beam: (joints, beams)."""
         joints = self.joints[:, None]
-        return ((self.ends[:, 0] <= joints) & (joints <= self.ends[:, 1])).all(axis=2)
+        return np.logical_and.reduce((self.ends[:, 0] <= joints) & (joints <= self.ends[:, 1]), axis=2)
 
     def signature(self) -> bytes:
         """Equal for frames that differ only by an exchange of axes, which turns or mirrors the picture."""

@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image
 
-SIZE = 224
+from actstore.stimuli.generators.raster import SIZE
+
 RADIUS = 108  # lines stay this near the centre, so that no rotation clips them
 LINE_WIDTH = 1.8
 

@@ -13,6 +13,7 @@ from actstore.stimuli.generators.impossible.solid import Solid, picture_axes
 NARROWEST, WIDEST = 17, 26  # a beam's width in the picture, in pixels
 CLEARANCE = 2.0  # beam widths from a joint to any beam that does not pass through it
 SHORTEST_LINK = 3.0  # beam widths, which keeps open the triangle that one link and a crossing enclose
+OVERHANG = 0.75  # beam widths from the centre of a joint to its furthest corner, at most
 TRIALS, ROUNDS = 48, 6
 GAPS = 1.0, 6.0  # between neighbouring planes, before scaling
 LEANS = 0.6, 1.0  # the viewing direction's components, before normalising
@@ -34,14 +35,14 @@ def lay_out(rng: np.random.Generator, frame: Frame) -> tuple[Solid, tuple[int, i
         return None
     low, high = np.array([GAPS] * PLANES + [LEANS]).T[..., None]
     settings = rng.uniform(low, high, (TRIALS, PLANES + 1, 3))
+    # Each round varies the best layout so far, and must come nearer the goal for the search to go on.
     for promising in np.linspace(0.62 * NARROWEST, NARROWEST, ROUNDS):
         trials = _try_out(frame, settings[:, :-1], settings[:, -1], pairs, links)
         best, pair = np.unravel_index(trials.room.argmax(), trials.room.shape)
         room = trials.room[best, pair]
-        # A joint's corners reach less than 0.75 widths beyond its centre.
-        width = min(RADIUS * room / (1 + 0.75 * room), WIDEST)
+        width = min(RADIUS * room / (1 + OVERHANG * room), WIDEST)
         if width >= NARROWEST:
-            ends = trials.ends[best] * (RADIUS - 0.75 * width)
+            ends = trials.ends[best] * (RADIUS - OVERHANG * width)
             return Solid.around(ends, trials.view[best], width), tuple(pairs[pair])
         if width < promising:
             break
@@ -83,8 +84,9 @@ def _try_out(
     clearance = distance_to_segment(points[:, joint], lines[:, beam, 0], lines[:, beam, 1]).min(axis=1)
     crosses = _crossings(lines) & ~(frame.on_beam.T @ frame.on_beam)
     crossed = crosses.sum(axis=2)
-    # No other crossing may interrupt the way from one beam to the other.
+    # No beam is crossed twice, and no crossing interrupts the way from one swapped beam to the other.
     usable = crosses[:, *pairs.T] & (crossed @ links.T == 0) & (crossed.max(axis=1, keepdims=True) == 1)
+    # The joints at which the links leave the two beams.
     on_a, on_b = (frame.on_beam[:, pairs[:, k]] & (frame.on_beam @ links.T) for k in range(2))
     link = abs(points[:, on_a.argmax(axis=0)] - points[:, on_b.argmax(axis=0)])
     room = np.minimum(clearance[:, None] / CLEARANCE, link / SHORTEST_LINK)

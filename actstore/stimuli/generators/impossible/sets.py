@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import binary_fill_holes
 
 from actstore.errors import ActstoreError
 from actstore.stimuli.design import Design
@@ -15,7 +16,7 @@ from actstore.stimuli.generators.impossible.ink import PIXELS, RADIUS, draw_circ
 from actstore.stimuli.generators.impossible.layout import lay_out
 from actstore.stimuli.generators.impossible.solid import Solid
 
-MOST_PAIRS = 5000
+MOST_PAIRS = 3000
 FRAME_SPACING = 200  # pairs before a frame may return, with new proportions: uncluttered frames are finite
 MASK_MARGIN = 4  # pixels around the crossing, enough to take in its junctions
 
@@ -54,8 +55,10 @@ def circles_and_squares(rng: np.random.Generator, pairs: int = 40) -> Design:
         turns = np.exp(2j * np.pi * rng.random(len(radii)))
         corners = scale * (centres + np.outer([1, 1j, -1, -1j], half_diagonals * turns))
         sides = np.stack([corners, np.roll(corners, 1, axis=0)], axis=2).reshape(-1, 2)
-        images = {"circles": draw_circles(scale * centres, scale * radii), "squares": draw_segments(sides)}
-        for label, image in images.items():
+        circles = draw_circles(scale * centres, scale * radii)
+        # Squares overlap a little less than circles do; a zoom of about 1% at most evens the backgrounds.
+        squares = draw_segments(sides * np.sqrt(_enclosed(circles) / _enclosed(draw_segments(sides))))
+        for label, image in [("circles", circles), ("squares", squares)]:
             design.add(f"{item}_{label}", image, item=item, label=label, roi="")
     return design
 
@@ -70,6 +73,10 @@ def _overlapping_centres(rng: np.random.Generator, radii: np.ndarray) -> np.ndar
         if abs(centres - centre).min() > radii[placed]:
             centres = np.append(centres, centre)
     return centres - centres.mean()
+
+
+def _enclosed(image: Image.Image) -> int:
+    return binary_fill_holes(np.asarray(image) > 127).sum()
 
 
 def _items(pairs: int) -> list[str]:

@@ -70,7 +70,7 @@ class Solid:
     def _edges(self) -> Iterator[tuple[int, np.ndarray, float]]:
         """Each edge's axis, lower end, and upper coordinate on that axis.
 
-        The boxes' faces cut space into cells. An edge has one solid cell around it (convex) or three (concave).
+        The boxes' faces cut space into cells. One or three solid cells surround an edge.
         """
         cuts = [np.unique(self.boxes[..., axis]) for axis in range(3)]
         solid = np.zeros([len(planes) + 1 for planes in cuts], bool)
