@@ -36,4 +36,4 @@ def _generator(effect: str, family: str) -> Callable[[np.random.Generator, bool]
 
 
 GENERATORS = {effect: _generator(effect, family) for effect, family in FAMILIES.items()}
-"""`GENERATORS[effect](rng, quick)` draws a set. A quick set has few items, but enough to define the effect."""
+"""`GENERATORS[effect](rng, quick)` draws a set. A quick one has few items, but defines its effect."""

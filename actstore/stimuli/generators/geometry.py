@@ -22,7 +22,7 @@ def turn(degrees: float) -> complex:
 
 
 def stretch(shape: Points, across: float, down: float) -> Points:
-    return shape.real * across + 1j * shape.imag * down
+    return np.asarray(shape.real * across + 1j * shape.imag * down, np.complex128)
 
 
 def ellipse(x: float, y: float, across: float, down: float | None = None, degrees: float = 0) -> Points:

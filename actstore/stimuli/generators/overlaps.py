@@ -13,12 +13,12 @@ from actstore.stimuli.design import Design
 from actstore.stimuli.generators.geometry import ellipse
 from actstore.stimuli.generators.raster import Mask, X, Y, fill, picture
 
-# The square lies midway between the black ground and the disc, so hiding a corner changes as much as cutting it.
+# The square's grey is midway between ground and disc, so hiding a corner changes as much as cutting it.
 SQUARE, DISC = 127 / 255, 254 / 255
 
 
 class Layout(NamedTuple):
-    """A square and a disc on its corner, each centred in its mask; `step` (down, across) parts their centres."""
+    """A square and a disc, each centred in its mask. They move by `step` (down, across), in opposite ways."""
 
     square: Mask
     disc: Mask

@@ -12,7 +12,7 @@ from actstore.stimuli.generators.raster import fill, picture
 
 
 def relative_size(rng: np.random.Generator, quick: bool) -> Design:
-    """Tetrads: part `a` small or large, by part `b` small or large. Both grow by one factor from their joint."""
+    """Tetrads: parts `a` and `b` are each small or large. Both grow by one factor from their joint."""
     design = Design()
     for item, entry in list(catalogue("two_parts").items())[: 4 if quick else None]:
         large = rng.uniform(0.85, 1)

@@ -24,8 +24,7 @@ BODIES = {
     "bulb": spline(points(NECK, 0, 44, 30, 24, 70, 17, 102, 9, 118, 0, 121)),
 }
 
-# One side of a lobe, from the neck outwards: the point that bulges furthest, with a point on either side of it,
-# as (across, height). With `True`, they are joined by straight lines.
+# One side of a lobe, from the neck outwards: three points, and whether straight lines join them.
 FLANKS = [
     (points(58, 14, 76, 44, 58, 76), False),
     (points(46, 20, 86, 46, 46, 68), True),
@@ -49,7 +48,7 @@ def part_cut(rng: np.random.Generator, quick: bool) -> Design:
     """A gap at the neck, or through the body where a gap removes as much."""
     design = Design()
     for number, (body, head) in enumerate(list(product(BODIES, HEADS))[: 3 if quick else None]):
-        neck = rng.integers(-36, -28)
+        neck = int(rng.integers(-36, -28))
         half = stretch(np.append(HEADS[head], BODIES[body]), rng.uniform(0.9, 1.15), rng.uniform(0.95, 1.05))
         whole = fill(symmetric(half) + 1j * neck)
         removed = {row: np.sum((whole * _gap(row)) ** 2) for row in [neck, *range(neck + 40, SIZE // 2)]}
@@ -64,7 +63,7 @@ def part_cut(rng: np.random.Generator, quick: bool) -> Design:
 
 
 def part_sum(rng: np.random.Generator, quick: bool) -> Design:
-    """Seven hourglasses, recombined as top and bottom lobes (natural) or as left and right halves (unnatural).
+    """Seven hourglasses, recombined as upper and lower lobes (natural) or left and right halves.
 
     Each is unchanged by half a turn, so under either cut a part has the same shape in both positions.
     """

@@ -67,5 +67,5 @@ class _Sheet:
 
     def mask(self) -> Mask:
         mask = np.zeros((SIZE, SIZE), dtype=np.float32)
-        mask[self.top : self.bottom, self.left : self.right] = self.image.reduce(SUPERSAMPLING)
+        mask[self.top : self.bottom, self.left : self.right] = np.asarray(self.image.reduce(SUPERSAMPLING))
         return mask / np.float32(255)

@@ -18,9 +18,9 @@ def lamp(rng: np.random.Generator, spread: float) -> np.ndarray:
 
 
 def inflate(mask: Mask) -> Mask:
-    """The height of a figure blown up like a cushion: sqrt(u), where -laplacian(u) = 4 inside and u = 0 outside.
+    """The height of a figure blown up like a cushion.
 
-    A disc becomes a hemisphere.
+    It is sqrt(u), where -laplacian(u) = 4 inside and u = 0 outside, so a disc becomes a hemisphere.
     """
     height = np.zeros_like(mask)
     for region in ndimage.find_objects((mask > 0).astype(np.int8)):
@@ -46,6 +46,6 @@ def _membrane(mask: Mask) -> Mask:
     if min(mask.shape) > 8:
         coarse = _membrane(np.asarray(Image.fromarray(mask).reduce(2)))
         u[1:-1, 1:-1] = Image.fromarray(4 * coarse).resize(mask.shape[::-1], Image.Resampling.BILINEAR)
-    for _ in range(40):
+    for _ in range(120):
         u[1:-1, 1:-1] = mask * ((u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4 + 1)
     return u[1:-1, 1:-1]

@@ -15,7 +15,7 @@ SOLIDS = {"cuboid": ((1.7, 0.9, 0.9), 1.0), "cube": ((1, 1, 1), 1.0), "frustum":
 
 
 def shape_3d(rng: np.random.Generator, quick: bool) -> Design:
-    """A solid's outline with the Y of its nearest corner or of its furthest; the Ys alone; the Ys in an oval."""
+    """An outline with the Y of its nearest or its furthest corner; the Ys alone; the Ys in an oval."""
     design = Design()
     for item, (edges, taper) in list(SOLIDS.items())[: 2 if quick else None]:
         rim, hubs = _isometric(edges, taper, rng.uniform(86, 96) * turn(rng.uniform(-6, 6)))

@@ -41,7 +41,9 @@ def thatcherized(faces: Pictures, boxes: Sequence[Row]) -> Design:
     """
     is_template = not any("file" in row for row in boxes)
     framing.require_columns(boxes, ["part", *SIDES] if is_template else ["file", "part", *SIDES])
-    boxes_of = dict.fromkeys(faces, [_box(row) for row in boxes]) if is_template else _by_face(faces, boxes)
+    if is_template:
+        boxes = [row | {"file": name} for name in faces for row in boxes]
+    boxes_of = _by_face(faces, boxes)
     design, sizes = Design(), set()
     for name, item, face in framing.numbered(faces, "faces"):
         sizes.add(face.size)
@@ -91,7 +93,7 @@ def _check(name: str, face: Image.Image, boxes: list[Box]) -> None:
             )
         if min(box.left, box.top) < 0 or box.right > face.width or box.bottom > face.height:
             raise ActstoreError(
-                f"The box for {box.part} reaches outside {name}, which is {face.width} x {face.height} pixels."
+                f"The box for {box.part} reaches outside {name}, of {face.width} x {face.height} pixels."
             )
     for first, second in combinations(boxes, 2):
         if first.overlaps(second):

@@ -111,5 +111,5 @@ def _foreground(name: str, picture: Image.Image) -> Image.Image:
         )
     inside = ndimage.binary_fill_holes(~plain)
     # The outermost pixels are mixed with the old background, so they fade.
-    softened = ndimage.uniform_filter(inside.astype(np.float32), 3)
+    softened = ndimage.uniform_filter(inside.astype(np.float32), 3, mode="constant")
     return Image.fromarray(np.rint(255 * inside * softened**2).astype(np.uint8))
