@@ -62,9 +62,10 @@ def compare(
 ) -> list[Comparison]:
     """Correlate each layer of `model` (layers x pairs) with each subject of `data` (subjects x pairs).
 
-    The value is the mean over subjects, each on the pairs that are NaN on neither side. The 95% interval is a
-    percentile bootstrap over stimuli, and p is one-sided, from permuting the stimulus labels. Every layer
-    meets the same resamples, so its result does not depend on which other layers are given.
+    The value is the mean over subjects, each on the pairs that are NaN on neither side; a subject with fewer
+    than three such pairs, or with one value throughout, is left out. The 95% interval is a percentile
+    bootstrap over stimuli, and p is one-sided, from permuting the stimulus labels. Every layer meets the same
+    resamples, so its result does not depend on which other layers are given.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
@@ -111,8 +112,8 @@ def noise_ceiling(data: np.ndarray, correlate: Correlation) -> tuple[float, floa
 def cka(squared_a: np.ndarray, squared_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Biased and debiased linear CKA (layers_a x layers_b) from squared Euclidean distances (layers x pairs).
 
-    Centring a matrix of squared distances gives -2 times the centred Gram matrix, so CKA is the cosine between
-    two centred distance matrices. With row sums r and grand sum s, their inner product is
+    Centring a matrix of squared distances gives -2 times the centred Gram matrix, so CKA is the cosine
+    between two centred distance matrices. With row sums r and grand sum s, their inner product is
 
         <A, B> - 2 r_A . r_B / n + s_A s_B / n^2                      double centring (biased)
         <A, B> - 2 r_A . r_B / (n - 2) + s_A s_B / ((n - 1)(n - 2))   U-centring (debiased; n > 3)
@@ -153,7 +154,7 @@ def _interval(
             pairs = np.flatnonzero(~np.isnan(layers[members[0]] + data[subjects[0]]))
             if len(pairs) < _FEWEST_PAIRS:
                 continue
-            summed = _weighted(layers[np.ix_(members, pairs)], data[np.ix_(subjects, pairs)], correlate)
+            summed = _weighted(layers[members][:, pairs], data[subjects][:, pairs], correlate)
             i, j = first[pairs], second[pairs]
             for block in _blocks(resamples, len(pairs)):
                 drawn = np.ascontiguousarray(counts[:, block])
@@ -287,7 +288,9 @@ def _blocks(resamples: int, pairs: int) -> Iterator[slice]:
 def _count_stimuli(a: np.ndarray, b: np.ndarray) -> int:
     n = (1 + math.isqrt(1 + 8 * a.shape[-1])) // 2
     if not a.shape[1:] == b.shape[1:] == (math.comb(n, 2),):
-        raise ValueError(f"Expected two stacks of condensed matrices of one size, not {a.shape} and {b.shape}.")
+        raise ValueError(
+            f"Expected two stacks of condensed matrices of one size, not {a.shape} and {b.shape}."
+        )
     return n
 
 

@@ -86,7 +86,7 @@ def _digest(values: np.ndarray, white: int) -> str:
 
 def _white_levels(images: Iterable[np.ndarray], path: Path) -> dict[np.dtype, int]:
     """White for each number type in a file, judged from all its images, so that a dark one stays dark."""
-    extremes = defaultdict(list)
+    extremes: dict[np.dtype, list[float]] = defaultdict(list)
     for values in images:
         extremes[values.dtype] += [float(values.min()), float(values.max())]
     return {dtype: white_level(dtype, np.min(ends), np.max(ends), path) for dtype, ends in extremes.items()}
@@ -114,9 +114,10 @@ def _as_stack(array: np.ndarray, layouts: Sequence[str], source: str) -> np.ndar
         raise ActstoreError(f"{source} is empty or does not hold real numbers, so it is not an image.")
     layout = _layout(array.shape, layouts, source)
     absent = [axis for axis in "NC" if axis not in layout]
-    array = array.reshape(array.shape + (1,) * len(absent))
-    stack = array.transpose([[*layout, *absent].index(axis) for axis in "NHWC"])
-    require_within_limit(stack.shape[2], stack.shape[1], source)
+    stack = array.reshape(array.shape + (1,) * len(absent))
+    stack = stack.transpose([[*layout, *absent].index(axis) for axis in "NHWC"])
+    height, width = stack.shape[1:3]
+    require_within_limit(width, height, source)
     return stack
 
 

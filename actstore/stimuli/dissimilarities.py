@@ -9,7 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -85,13 +85,13 @@ def read_dissimilarities(path: str | Path, names: Sequence[str]) -> Dissimilarit
     n = int(covered.sum())
     if n > MAX_STIMULI or len(subjects) * math.comb(n, 2) > MAX_VALUES:
         raise ActstoreError(
-            f"{path} has {len(subjects):,} subjects and {n:,} stimuli, over the limit of {MAX_STIMULI:,} stimuli "
-            f"or {MAX_VALUES:,} subjects x pairs. Average over subjects or leave stimuli out."
+            f"{path} has {len(subjects):,} subjects and {n:,} stimuli, over the limit of {MAX_STIMULI:,} "
+            f"stimuli or {MAX_VALUES:,} subjects x pairs. Average over subjects or leave stimuli out."
         )
     values = np.empty((len(subjects), math.comb(n, 2)))
     for row, entries in enumerate(subjects.values()):
         values[row] = _condensed(entries, np.cumsum(covered) - 1, n)
-    return Dissimilarities([names[i] for i in np.flatnonzero(covered)], list(subjects), values)
+    return Dissimilarities(list(compress(names, covered)), list(subjects), values)
 
 
 def _condensed(entries: _Entries, position: np.ndarray, n: int) -> np.ndarray:
@@ -114,13 +114,20 @@ def _refuse_similarities(entries: _Entries, source: object) -> None:
 
 
 def _read_folder(folder: Path, labels: _Labels) -> dict[str, _Entries]:
-    suffixes = (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, ".xls", ".ods")  # The last kinds are refused, not passed over.
-    files = [file for file in folder.iterdir() if file.suffix.lower() in suffixes and not is_clutter(file.name)]
+    suffixes = (
+        *TABLE_SUFFIXES,
+        *ARRAY_SUFFIXES,
+        ".xls",
+        ".ods",
+    )  # The last kinds are refused, not passed over.
+    files = [
+        file for file in folder.iterdir() if file.suffix.lower() in suffixes and not is_clutter(file.name)
+    ]
     if not files:
         raise ActstoreError(f"{folder} holds no .csv or .xlsx files. Give it one file a subject.")
     if twice := [stem for stem, count in Counter(file.stem for file in files).items() if count > 1]:
         raise ActstoreError(f"{folder} has two files for subject {listing(twice)}. Keep one file a subject.")
-    subjects = {}
+    subjects: dict[str, _Entries] = {}
     for file in sorted(files, key=lambda file: natural_key(file.stem)):
         found = _read_file(file, labels)
         subjects |= {f"{file.stem}/{name}" if len(found) > 1 else file.stem: found[name] for name in found}
@@ -148,7 +155,7 @@ def _read_file(path: Path, labels: _Labels) -> dict[str, _Entries]:
 
 def _unlabelled(what: str, labels: _Labels) -> ActstoreError:
     return ActstoreError(
-        f"{what}, and stimuli are matched by name, never by position. Give a table with their names "
+        f"{what}. Stimuli are matched by name, never by position: give a table with their names "
         f"({listing(labels.names, 3)}) along its top and left edges, or with the columns a, b, dissimilarity."
     )
 
@@ -157,7 +164,8 @@ def _name_columns(header: list[str], labels: _Labels) -> tuple[str, str] | None:
     """The two name columns, if this is the header of a list of pairs and not a matrix of stimuli a, b, c."""
     columns = {column_name(cell) for cell in header}
     pair = next((pair for pair in _NAME_COLUMNS if columns.issuperset(pair)), None)
-    return None if pair and all(map(labels.knows, pair)) and columns.isdisjoint(_VALUE_COLUMNS) else pair
+    only_names = columns.isdisjoint((*_VALUE_COLUMNS, *_SUBJECT_COLUMNS, "similarity"))
+    return None if pair and only_names and all(map(labels.knows, pair)) else pair
 
 
 def _read_pairs(
@@ -181,7 +189,9 @@ def _read_pairs(
     return {name: subjects[name] for name in sorted(subjects, key=natural_key)}
 
 
-def _read_matrix(path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: _Labels) -> _Entries:
+def _read_matrix(
+    path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: _Labels
+) -> _Entries:
     line, across = header[0], filled(header[1])
     edge = next(column for column, cell in enumerate(first_row[1]) if cell)
     corner = across[edge] if edge < len(across) else ""
@@ -198,7 +208,9 @@ def _read_matrix(path: Path, header: Line, first_row: Line, rest: Iterator[Line]
         name, *numbers = filled(cells[edge:]) or [""]
         row = labels.position(name, path, line)
         if rows.setdefault(row, line) != line:
-            raise ActstoreError(f"{path}, line {line}: {name} also starts line {rows[row]}. Correct the names.")
+            raise ActstoreError(
+                f"{path}, line {line}: {name} also starts line {rows[row]}. Correct the names."
+            )
         # A short row is part of a lower triangle only if it stops at the diagonal.
         is_short = len(cells) <= edge + len(columns) and row not in columns[max(0, len(numbers) - 1) :][:2]
         if is_short or len(numbers) > len(columns):
@@ -259,6 +271,8 @@ class _Labels:
         return self._found[label]
 
     def _look_up(self, label: str, where: str) -> int:
+        if not label:
+            raise ActstoreError(f"{where}: a stimulus name is missing. Fill it in or delete the row.")
         outer, matches = self._matches(label)
         if len(matches) > 1:
             choices = listing(self.names[position] for position in matches)

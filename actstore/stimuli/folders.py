@@ -56,7 +56,7 @@ def table_of(source: str) -> Path | None:
 def find_file(folder: Path, cell: str) -> Path:
     """The file that a table's cell names, whatever its slashes, letter case or way of writing accents."""
     found = folder / cell if (folder / cell).is_file() else _Finder(folder).find(cell)
-    if found is None:
+    if found is None or not found.is_file():
         raise ActstoreError(f"There is no file {cell!r} in {folder}. Correct the table or add the file.")
     return found
 
@@ -69,7 +69,7 @@ def natural_key(name: str) -> tuple[list[list[str | int]], str]:
 
 def folded(name: str) -> str:
     """What two spellings of one file's name have in common."""
-    return _composed(name).casefold().replace("\\", "/")
+    return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
 
 
 def is_clutter(name: str) -> bool:
@@ -143,7 +143,7 @@ def _unlisted(folder: Path) -> tuple[list[ImageFile], list[Row]]:
 
 
 def _walk(root: Path) -> Iterator[tuple[str, Path]]:
-    """The name and path of every image under `root`. A folder is read once, under its real name if it can be."""
+    """The name and path of every image under `root`. Each folder is read once, linked ones last."""
     suffixes = IMAGE_SUFFIXES | _OTHER_IMAGE_SUFFIXES
     visited = set(root.resolve().parents)
     waiting = deque([("", root)])
@@ -197,7 +197,7 @@ class _Finder:
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, cell: str) -> Path | None:
-        spelt = os.path.normpath(self._prefix + cell.replace("\\", "/") if not Path(cell).anchor else cell)
+        spelt = os.path.normpath(self._folder / cell.replace("\\", "/"))
         path = self._folder if spelt.startswith(self._prefix) else Path(Path(spelt).anchor)
         for part in filter(None, spelt[len(str(path)) :].split(os.sep)):  # noqa: PTH206
             alike = self._listing(path).get(folded(part), [])

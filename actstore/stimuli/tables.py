@@ -20,9 +20,18 @@ HEADER_WITHIN = 50
 Line = tuple[int, list[str]]
 HeaderTest = Callable[[list[str]], bool]
 
-_DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}([. ]\d{3})+),\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_NEGATIVE = re.compile(r"\N{MINUS SIGN}[\d.,]+")
 _PADDED_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
+
+# In a sheet's XML, two kinds of cell that show a value and that openpyxl streams as empty.
+_FALSE_BLANKS = {
+    re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'): (
+        "is a formula with no saved result. Open the workbook in a spreadsheet program and save it."
+    ),
+    re.compile(rb'<mergeCell ref="(([A-Z]+)\d+:\2\d+)"'): "is merged. Unmerge it and fill in every row.",
+}
 
 
 class Limits(NamedTuple):
@@ -53,7 +62,9 @@ def read_table(path: str | Path, required: Sequence[str]) -> list[Row]:
     rows = [cells for _, cells in body]
     if not rows:
         raise ActstoreError(f"{path} has no rows under its header.")
-    kept = {name or f"column_{i + 1}": i for i, name in enumerate(columns) if name or any(r[i] for r in rows)}
+    kept = {
+        name or f"unnamed_{i + 1}": i for i, name in enumerate(columns) if name or any(r[i] for r in rows)
+    }
     return [{name: cells[i] for name, i in kept.items()} for cells in rows]
 
 
@@ -81,7 +92,7 @@ def split_header(path: Path, lines: Iterator[Line]) -> tuple[list[str], Iterator
         for number, cells in lines:
             if len(cells) < len(columns) or any(cells[len(columns) :]):
                 raise ActstoreError(
-                    f"{path}, line {number}: {len(filled(cells))} cells under a header of {len(columns)}. "
+                    f"{path}, line {number}: the header has {len(columns)} cells, this {len(filled(cells))}. "
                     "Give every row one cell a column, and put quotes around a cell that holds the separator."
                 )
             if cells[: len(header)] != header:  # Tables joined end to end repeat their header.
@@ -95,9 +106,13 @@ def read_lines(path: Path, is_header: HeaderTest, limits: Limits = TABLE_LIMITS)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise ActstoreError(f"Cannot read {path} as a table. Save it as .csv or .xlsx.")
     read = _workbook_lines if path.suffix.lower() == ".xlsx" else _text_lines
+
+    def is_header_or_too_wide(cells: list[str]) -> bool:
+        return any(cells[limits.columns :]) or is_header(cells[: limits.columns])
+
     try:
         _require_within(path, path.stat().st_size / 1e6, limits.megabytes, "MB")
-        for count, (number, cells) in enumerate(read(path, is_header, limits)):
+        for count, (number, cells) in enumerate(read(path, is_header_or_too_wide, limits)):
             _require_within(path, count, limits.rows, "rows")
             if len(cells) > limits.columns:
                 _require_within(path, len(filled(cells)), limits.columns, "columns")
@@ -111,6 +126,15 @@ def read_lines(path: Path, is_header: HeaderTest, limits: Limits = TABLE_LIMITS)
 def _require_within(path: Path, amount: float, limit: int, unit: str) -> None:
     if amount > limit:
         raise ActstoreError(f"{path} is over the limit of {limit:,} {unit}. Leave out what is not needed.")
+
+
+def _tidy(cell: str) -> str:
+    """Stripped, and with plain forms of the special spaces and minus signs that pasted text brings."""
+    if cell.isascii():
+        return cell.strip()
+    cell = cell.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
+    cell = cell.strip().strip("\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}")
+    return "-" + cell[1:] if _NEGATIVE.fullmatch(cell) else cell
 
 
 def _text_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterator[Line]:
@@ -129,7 +153,7 @@ def _find_header(path: Path, head: list[str], is_header: HeaderTest) -> tuple[in
         skipped = 0
         try:
             for cells in reader:
-                if any(cells) and is_header([cell.strip() for cell in cells]):
+                if any(cells) and is_header([_tidy(cell) for cell in cells]):
                     found.append((skipped, -len(cells), separator))
                     break
                 skipped = reader.line_num
@@ -146,7 +170,7 @@ def _parse(path: Path, text: Iterable[str], separator: str, skipped: int) -> Ite
     number = skipped + 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [_tidy(cell) for cell in cells]):
                 yield number, stripped
             number = skipped + reader.line_num + 1
     except csv.Error as error:
@@ -163,7 +187,7 @@ def _with_decimal_points(path: Path, lines: Iterator[Line], separator: str) -> I
             if maybe_thousands := _MAYBE_THOUSANDS.fullmatch(cell):
                 doubtful.setdefault((column, "," in cell), (number, cell))
             if "," in cell and _DECIMAL_COMMA.fullmatch(cell):
-                cells[column] = cell.replace(".", "").replace(",", ".")
+                cells[column] = cell.replace(".", "").replace(" ", "").replace(",", ".")
                 with_commas.add(column)
                 commas_are_decimal |= not maybe_thousands
         yield number, cells
@@ -183,7 +207,10 @@ def _workbook_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterat
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        _require_within(path, unpacked / 1e6, limits.megabytes, "MB once unpacked")
+            _require_within(path, unpacked / 1e6, limits.megabytes, "MB once unpacked")
+            for member in archive.namelist():
+                if member.startswith("xl/worksheets/"):
+                    _screen_sheet(path, archive.read(member), limits)
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             yield from _only_table(path, book, is_header, limits)
     except (ActstoreError, OSError, MemoryError):
@@ -192,6 +219,13 @@ def _workbook_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterat
         raise ActstoreError(
             f"{path} is not a readable workbook ({error}). Save it again as .xlsx."
         ) from error
+
+
+def _screen_sheet(path: Path, xml: bytes, limits: Limits) -> None:
+    _require_within(path, xml.count(b"</row>") - HEADER_WITHIN, limits.rows, "rows")
+    for pattern, fault in _FALSE_BLANKS.items():
+        if found := pattern.search(xml):
+            raise ActstoreError(f"{path}: cell {found[1].decode()} {fault}")
 
 
 def _only_table(path: Path, book: Any, is_header: HeaderTest, limits: Limits) -> Iterator[Line]:
@@ -232,7 +266,7 @@ def _text(cell: Any) -> str:
     if cell.is_date:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, str):
-        return value.strip()
+        return _tidy(value)
     if padded := _PADDED_FORMAT.fullmatch(cell.number_format):
         shown = f"{value:0{len(padded[0])}.{len(padded[2] or '')}f}"
         if float(shown) == value:
