@@ -41,7 +41,7 @@ def pearson(x: np.ndarray, y: np.ndarray) -> float:
 
 def spearman(x: np.ndarray, y: np.ndarray) -> float:
     """Pearson's correlation of the ranks, with ties at their mean rank."""
-    return pearson(stats.rankdata(x), stats.rankdata(y))
+    return pearson(_midranks(x), _midranks(y))
 
 
 def kendall_tau_a(x: np.ndarray, y: np.ndarray) -> float:
@@ -308,7 +308,14 @@ def _standard(rows: np.ndarray) -> np.ndarray:
 def _ranks(rows: np.ndarray) -> np.ndarray:
     """Each row's centred ranks, stretched to a common range where some rows have fewer values."""
     sizes = (~np.isnan(rows)).sum(axis=1, keepdims=True)
-    return (stats.rankdata(rows, axis=1, nan_policy="omit") - (sizes + 1) / 2) * _ratio(sizes.max(), sizes)
+    ranks = np.array([_midranks(row) for row in rows])  # NaN sorts last, so it displaces nothing.
+    return np.where(np.isnan(rows), np.nan, ranks - sizes / 2) * _ratio(sizes.max(), sizes)
+
+
+def _midranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 1/2. Several times faster than SciPy's `rankdata`, which needs a stable sort."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[group]
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -114,7 +114,7 @@ def _as_stack(array: np.ndarray, layouts: Sequence[str], source: str) -> np.ndar
         raise ActstoreError(f"{source} is empty or does not hold real numbers, so it is not an image.")
     layout = _layout(array.shape, layouts, source)
     absent = [axis for axis in "NC" if axis not in layout]
-    stack = array.reshape(array.shape + (1,) * len(absent))
+    stack = np.expand_dims(array, tuple(range(array.ndim, 4)))
     stack = stack.transpose([[*layout, *absent].index(axis) for axis in "NHWC"])
     height, width = stack.shape[1:3]
     require_within_limit(width, height, source)

@@ -26,7 +26,7 @@ _OTHER_IMAGE_SUFFIXES = frozenset(
 _TABLE_NAMES = frozenset(f"stimuli.{kind}" for kind in ("csv", "tsv", "xlsx", "xls", "ods"))
 _CONTACT_SHEET = "contact-sheet.png"
 _NOT_STIMULI = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|actstore-data|.*\.actstore")
-_FILES_A_TASK = 64
+_WORTH_A_THREAD = 1 << 16  # Bytes. On smaller files, threads only queue for the interpreter.
 
 
 def read_set(path: str | Path, name: str | None = None) -> StimulusSet:
@@ -172,15 +172,21 @@ def _image_files(files: list[tuple[str, Path]]) -> list[ImageFile]:
         if name in seen:
             raise ActstoreError(f"Two files are named {path}, with accents written in two ways. Rename one.")
         seen.add(name)
-    tasks = [files[start : start + _FILES_A_TASK] for start in range(0, len(files), _FILES_A_TASK)]
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        hashed = pool.map(lambda task: [ImageFile(name, path, _digest(path)) for name, path in task], tasks)
-        return [image for task in hashed for image in task]
+        large = {name: pool.submit(_digest, path) for name, path in files if _size(path) > _WORTH_A_THREAD}
+        return [
+            ImageFile(name, path, large[name].result() if name in large else _digest(path))
+            for name, path in files
+        ]
+
+
+def _size(path: Path) -> int:
+    if not path.is_file():
+        raise ActstoreError(f"{path} is not a file, or is a link to one that has gone. Replace or remove it.")
+    return path.stat().st_size
 
 
 def _digest(path: Path) -> str:
-    if not path.is_file():
-        raise ActstoreError(f"{path} is not a file, or is a link to one that has gone. Replace or remove it.")
     digest = hashlib.sha256()
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 16):
@@ -194,22 +200,22 @@ class _Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = _absolute(folder)
         self._prefix = f"{self._folder}{os.sep}"
-        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._listings: dict[str, dict[str, list[str]]] = {}
 
     def find(self, cell: str) -> Path | None:
         spelt = os.path.normpath(self._folder / cell.replace("\\", "/"))
-        path = self._folder if spelt.startswith(self._prefix) else Path(Path(spelt).anchor)
-        for part in filter(None, spelt[len(str(path)) :].split(os.sep)):  # noqa: PTH206
-            alike = self._listing(path).get(folded(part), [])
+        folder = self._prefix if spelt.startswith(self._prefix) else Path(spelt).anchor
+        for part in spelt.removeprefix(folder).split(os.sep):  # noqa: PTH206
+            alike = self._listing(folder).get(folded(part), [])
             if part in alike:
                 alike = [part]
             alike = [name for name in alike if _composed(name) == _composed(part)] or alike
             if len(alike) > 1:
-                raise ActstoreError(f"{cell!r} could be {' or '.join(alike)} in {path}. Spell it exactly.")
+                raise ActstoreError(f"{cell!r} could be {' or '.join(alike)} in {folder}. Spell it exactly.")
             if not alike:
                 return None
-            path /= alike[0]
-        return path
+            folder += alike[0] + os.sep
+        return Path(folder)
 
     def name_of(self, path: Path) -> str:
         text = str(path)
@@ -217,9 +223,9 @@ class _Finder:
         relative = text.removeprefix(self._prefix) if inside else os.path.relpath(text, self._folder)
         return _composed(relative.replace(os.sep, "/"))
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
+    def _listing(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._listings:
             self._listings[folder] = defaultdict(list)
-            for name in sorted(os.listdir(folder)) if folder.is_dir() else []:  # noqa: PTH208
+            for name in sorted(os.listdir(folder)) if Path(folder).is_dir() else []:  # noqa: PTH208
                 self._listings[folder][folded(name)].append(name)
         return self._listings[folder]

@@ -142,7 +142,7 @@ def _text_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterator[L
         head = list(islice(file, HEADER_WITHIN))
         skipped, separator = _find_header(path, head, is_header)
         lines = _parse(path, chain(head[skipped:], file), separator, skipped)
-        yield from lines if separator == "," else _with_decimal_points(path, lines, separator)
+        yield from lines if separator == "," else _with_decimal_points(path, lines, separator == ";")
 
 
 def _find_header(path: Path, head: list[str], is_header: HeaderTest) -> tuple[int, str]:
@@ -177,11 +177,10 @@ def _parse(path: Path, text: Iterable[str], separator: str, skipped: int) -> Ite
         raise ActstoreError(f"{path}, line {number}: {error}. Check the quotation marks there.") from None
 
 
-def _with_decimal_points(path: Path, lines: Iterator[Line], separator: str) -> Iterator[Line]:
+def _with_decimal_points(path: Path, lines: Iterator[Line], commas_are_decimal: bool) -> Iterator[Line]:
     """Rewrite 1,5 as 1.5, and refuse a number such as 1,234 where its mark may be grouping thousands."""
     with_commas: set[int] = set()
     doubtful: dict[tuple[int, bool], tuple[int, str]] = {}
-    commas_are_decimal = separator == ";"
     for number, cells in lines:
         for column, cell in enumerate(cells):
             if maybe_thousands := _MAYBE_THOUSANDS.fullmatch(cell):
@@ -212,7 +211,7 @@ def _workbook_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterat
                 if member.startswith("xl/worksheets/"):
                     _screen_sheet(path, archive.read(member), limits)
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            yield from _only_table(path, book, is_header, limits)
+            yield from _with_decimal_points(path, _only_table(path, book, is_header, limits), False)
     except (ActstoreError, OSError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.

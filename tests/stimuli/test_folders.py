@@ -43,6 +43,13 @@ def test_natural_order(photos):
     assert found.stimuli[0].digest == hashlib.sha256((folder / "9.png").read_bytes()).hexdigest()
 
 
+def test_large_and_small_files_keep_their_own_digests(tmp_path):
+    contents = [bytes([i]) * size for i, size in enumerate([200_000, 10, 70_000, 0])]
+    for i, content in enumerate(contents):
+        (tmp_path / f"{i}.png").write_bytes(content)
+    assert [s.digest for s in read_set(tmp_path).stimuli] == [hashlib.sha256(c).hexdigest() for c in contents]
+
+
 def test_sub_folders_become_a_column(photos):
     rows = read_set(photos("s10/a.png", "s2/deep/a.png", "top.png")).rows
     assert [tuple(row.values()) for row in rows] == [

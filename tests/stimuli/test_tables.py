@@ -151,6 +151,10 @@ def test_workbook_cells_of_other_types(saved):
     assert list(read_table(path, ["a"])[0].values()) == ["TRUE", "2024-02-01", "1.0", "0.123456789012", ""]
 
 
+def test_a_decimal_comma_that_a_workbook_holds_as_text(saved):
+    assert read_table(saved([["x"], ["0,5"], [1.5]]), ["x"]) == [{"x": "0.5"}, {"x": "1.5"}]
+
+
 def test_formulas_need_a_saved_result(saved, tmp_path):
     path = saved([["file", "x"], ["a.png", "=1+1"]])
     with pytest.raises(ActstoreError, match="cell B2 is a formula with no saved result"):
