@@ -1,6 +1,9 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the fix."""
 
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class ActstoreError(Exception):
@@ -33,3 +36,18 @@ def listing(names: Iterable[object], most: int = 5) -> str:
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+@contextmanager
+def disk_errors_explained() -> Iterator[None]:
+    """Say what to do about a disk that is full or may not be written."""
+    try:
+        yield
+    except Exception as error:
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            raise ActstoreError(
+                f"The disk is full: {error}\nFinished work is kept. Make room and run the same command again."
+            ) from error
+        if isinstance(error, OSError) and error.filename:
+            raise ActstoreError(f"Cannot use {error.filename}: {error.strerror}.") from error
+        raise

@@ -288,9 +288,7 @@ def _blocks(resamples: int, pairs: int) -> Iterator[slice]:
 def _count_stimuli(a: np.ndarray, b: np.ndarray) -> int:
     n = (1 + math.isqrt(1 + 8 * a.shape[-1])) // 2
     if not a.shape[1:] == b.shape[1:] == (math.comb(n, 2),):
-        raise ValueError(
-            f"Expected two stacks of condensed matrices of one size, not {a.shape} and {b.shape}."
-        )
+        raise ValueError(f"Expected two stacks of condensed matrices of one size, not {a.shape} and {b.shape}.")
     return n
 
 

@@ -120,9 +120,7 @@ def _read_folder(folder: Path, labels: _Labels) -> dict[str, _Entries]:
         ".xls",
         ".ods",
     )  # The last kinds are refused, not passed over.
-    files = [
-        file for file in folder.iterdir() if file.suffix.lower() in suffixes and not is_clutter(file.name)
-    ]
+    files = [file for file in folder.iterdir() if file.suffix.lower() in suffixes and not is_clutter(file.name)]
     if not files:
         raise ActstoreError(f"{folder} holds no .csv or .xlsx files. Give it one file a subject.")
     if twice := [stem for stem, count in Counter(file.stem for file in files).items() if count > 1]:
@@ -189,9 +187,7 @@ def _read_pairs(
     return {name: subjects[name] for name in sorted(subjects, key=natural_key)}
 
 
-def _read_matrix(
-    path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: _Labels
-) -> _Entries:
+def _read_matrix(path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: _Labels) -> _Entries:
     line, across = header[0], filled(header[1])
     edge = next(column for column, cell in enumerate(first_row[1]) if cell)
     corner = across[edge] if edge < len(across) else ""
@@ -208,9 +204,7 @@ def _read_matrix(
         name, *numbers = filled(cells[edge:]) or [""]
         row = labels.position(name, path, line)
         if rows.setdefault(row, line) != line:
-            raise ActstoreError(
-                f"{path}, line {line}: {name} also starts line {rows[row]}. Correct the names."
-            )
+            raise ActstoreError(f"{path}, line {line}: {name} also starts line {rows[row]}. Correct the names.")
         # A short row is part of a lower triangle only if it stops at the diagonal.
         is_short = len(cells) <= edge + len(columns) and row not in columns[max(0, len(numbers) - 1) :][:2]
         if is_short or len(numbers) > len(columns):

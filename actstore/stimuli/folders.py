@@ -47,9 +47,7 @@ def table_of(source: str) -> Path | None:
         return path if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() else None
     tables = sorted(name for name in os.listdir(path) if name.lower() in _TABLE_NAMES)  # noqa: PTH208
     if len(tables) > 1:
-        raise ActstoreError(
-            f"{path} has both {' and '.join(tables)}. Remove one, or give its path as the set."
-        )
+        raise ActstoreError(f"{path} has both {' and '.join(tables)}. Remove one, or give its path as the set.")
     return path / tables[0] if tables else None
 
 
@@ -174,10 +172,7 @@ def _image_files(files: list[tuple[str, Path]]) -> list[ImageFile]:
         seen.add(name)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         large = {name: pool.submit(_digest, path) for name, path in files if _size(path) > _WORTH_A_THREAD}
-        return [
-            ImageFile(name, path, large[name].result() if name in large else _digest(path))
-            for name, path in files
-        ]
+        return [ImageFile(name, path, large[name].result() if name in large else _digest(path)) for name, path in files]
 
 
 def _size(path: Path) -> int:

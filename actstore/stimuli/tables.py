@@ -62,9 +62,7 @@ def read_table(path: str | Path, required: Sequence[str]) -> list[Row]:
     rows = [cells for _, cells in body]
     if not rows:
         raise ActstoreError(f"{path} has no rows under its header.")
-    kept = {
-        name or f"unnamed_{i + 1}": i for i, name in enumerate(columns) if name or any(r[i] for r in rows)
-    }
+    kept = {name or f"unnamed_{i + 1}": i for i, name in enumerate(columns) if name or any(r[i] for r in rows)}
     return [{name: cells[i] for name, i in kept.items()} for cells in rows]
 
 
@@ -215,9 +213,7 @@ def _workbook_lines(path: Path, is_header: HeaderTest, limits: Limits) -> Iterat
     except (ActstoreError, OSError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
-        raise ActstoreError(
-            f"{path} is not a readable workbook ({error}). Save it again as .xlsx."
-        ) from error
+        raise ActstoreError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 
 
 def _screen_sheet(path: Path, xml: bytes, limits: Limits) -> None:

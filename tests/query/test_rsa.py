@@ -85,9 +85,7 @@ def test_tau_a_counts_ties_as_neither_concordant_nor_discordant(levels):
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_interval_is_that_of_resampling_the_matrices_themselves(method, missing):
     model, data = study(stimuli=12, layers=2, subjects=2, missing=missing)
-    draws = [
-        np.repeat(range(12), c) for c in np.random.default_rng([3, 0]).multinomial(12, [1 / 12] * 12, 40)
-    ]
+    draws = [np.repeat(range(12), c) for c in np.random.default_rng([3, 0]).multinomial(12, [1 / 12] * 12, 40)]
     for layer, result in zip(model, compare(model, data, method, resamples=40, seed=3), strict=True):
         values = [direct(redrawn(layer, d), np.array([redrawn(s, d) for s in data]), method) for d in draws]
         assert result.value == pytest.approx(direct(layer, data, method))

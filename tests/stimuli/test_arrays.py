@@ -111,9 +111,7 @@ def test_alpha(npy):
 
 
 def test_cells_may_differ_in_size_and_type(mat):
-    assert_images(
-        mat(cells([RGB[0], GREY[1, :6] / 255, RGB[2, :, :7]])), [RGB[0], GREY[1, :6], RGB[2, :, :7]]
-    )
+    assert_images(mat(cells([RGB[0], GREY[1, :6] / 255, RGB[2, :, :7]])), [RGB[0], GREY[1, :6], RGB[2, :, :7]])
 
 
 def test_names_are_indices_in_the_files_own_language(npy, mat):

@@ -125,9 +125,7 @@ def test_the_mirror_index_of_pixels_is_zero_and_no_object_is_its_own_mirror_imag
 
 def test_every_scene_is_congruent_once_and_incongruent_once():
     views = grouped(drawn("scene_incongruence"), "condition")
-    congruent, incongruent = (
-        [view[:40].tobytes() for view in views[c,]] for c in ("congruent", "incongruent")
-    )
+    congruent, incongruent = ([view[:40].tobytes() for view in views[c,]] for c in ("congruent", "incongruent"))
     assert len(set(congruent)) == 40
     assert sorted(congruent) == sorted(incongruent)
     assert all(first != second for first, second in zip(congruent, incongruent, strict=True))
@@ -259,9 +257,7 @@ def test_part_objects_are_recombined_from_the_common_ones(seed):
     for (cut, first, second), (image,) in objects.items():
         assert np.array_equal(objects["natural", first, first], objects["unnatural", first, first])
         axis = ["natural", "unnatural"].index(cut)
-        halves = [
-            np.split(objects[cut, part, part][0], 2, axis)[at] for at, part in enumerate([first, second])
-        ]
+        halves = [np.split(objects[cut, part, part][0], 2, axis)[at] for at, part in enumerate([first, second])]
         assert np.array_equal(image, np.concatenate(halves, axis))
         assert np.array_equal(image, objects[cut, second, first][0][::-1, ::-1])
         assert pieces(image > 127) == 1

@@ -74,19 +74,14 @@ def test_palette(tmp_path, name):
 @pytest.mark.parametrize(("name", "mode"), [("a.JPG", "RGB"), ("a.jpeg", "CMYK"), ("a.tif", "CMYK")])
 def test_jpeg_and_cmyk(tmp_path, name, mode):
     options = {} if name == "a.tif" else {"quality": 100, "subsampling": 0}
-    assert (
-        abs(pixels(save(tmp_path / name, Image.fromarray(BLOCKS).convert(mode), **options)) - BLOCKS).max()
-        < 3
-    )
+    assert abs(pixels(save(tmp_path / name, Image.fromarray(BLOCKS).convert(mode), **options)) - BLOCKS).max() < 3
 
 
 def test_content_decides_the_format(tmp_path):
     assert (pixels(save(tmp_path / "a.jpg", RGB, format="PNG")) == RGB).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [("a.png", "<u2"), ("a.tif", "<u2"), ("a.tif", ">u2"), ("a.pgm", "<u2")]
-)
+@pytest.mark.parametrize(("name", "dtype"), [("a.png", "<u2"), ("a.tif", "<u2"), ("a.tif", ">u2"), ("a.pgm", "<u2")])
 def test_sixteen_bits_are_scaled_not_clipped(tmp_path, name, dtype):
     assert (pixels(save(tmp_path / name, (GREY.astype(int) * 257).astype(dtype))) == GREY[..., None]).all()
 

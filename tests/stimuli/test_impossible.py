@@ -60,9 +60,7 @@ def junction_counts(lines):
         angles = np.sort(np.angle(np.array(arms) - point, deg=True))
         widest = np.diff(angles, append=angles[0] + 360).max()
         shape = (len(ends), len(passing), np.sign(round(widest) - 180))
-        counts[
-            {(2, 0, 1): "L", (3, 0, -1): "fork", (3, 0, 1): "arrow", (1, 1, 0): "T"}.get(shape, shape)
-        ] += 1
+        counts[{(2, 0, 1): "L", (3, 0, -1): "fork", (3, 0, 1): "arrow", (1, 1, 0): "T"}.get(shape, shape)] += 1
     return counts
 
 

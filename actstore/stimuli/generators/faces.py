@@ -87,9 +87,7 @@ class Portrait:
 
     def _mane(self) -> Mask:
         w, volume, end = self.width, self.rng.uniform(3, 11), self.hair_length
-        half = points(
-            0.5 * w, -89 - volume, w + volume - 4, -58, w + volume * (end > 0) + 2, end - 14, w - 6, end
-        )
+        half = points(0.5 * w, -89 - volume, w + volume - 4, -58, w + volume * (end > 0) + 2, end - 14, w - 6, end)
         return gaussian_filter(fill(spline(symmetric(half) + self.rng.normal(0, 1.2, 8), loop=True)), 0.7)
 
     def _forehead(self) -> Mask:
@@ -101,9 +99,7 @@ class Portrait:
 
     def _strands(self) -> Mask:
         """The grey levels of hair that fans out from the crown and bends downwards."""
-        heading = np.arctan2(X + self.rng.uniform(-25, 25), np.sqrt(30 * (Y + 113))) + 0.012 * noise(
-            self.rng, 24
-        )
+        heading = np.arctan2(X + self.rng.uniform(-25, 25), np.sqrt(30 * (Y + 113))) + 0.012 * noise(self.rng, 24)
         strands = np.interp(heading, np.linspace(-1.7, 1.7, 130), self.rng.normal(0, 1, 130))
         sheen = np.exp(-(((np.hypot(X, Y + 20) - 60) / 12) ** 2))
         return (self.hair + 0.07 * sheen * (Y < 0) * abs(Y) / 80) * (1 + 0.22 * gaussian_filter(strands, 0.5))
@@ -137,9 +133,7 @@ class Portrait:
             - 0.8 * _bumps(0, self.mouth - 12, 2.5, 5)
         )
         diffuse, specular = illuminate(gaussian_filter(relief, 0.8), light)
-        stubble = (
-            max(vary(-0.2, 0.22), 0) * (self.hair_length < 0) * np.clip((Y - 24 - 0.1 * abs(X)) / 16, 0, 1)
-        )
+        stubble = max(vary(-0.2, 0.22), 0) * (self.hair_length < 0) * np.clip((Y - 24 - 0.1 * abs(X)) / 16, 0, 1)
         pores = noise(self.rng, 1.2) * (0.008 + 0.12 * stubble) + 0.008 * noise(self.rng, 9)
         tone = self.skin * (1 - 0.13 * sockets - stubble + pores)
         self._paint(head, tone * (0.3 + 0.74 * diffuse) + 0.05 * specular)

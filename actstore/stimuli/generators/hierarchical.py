@@ -48,7 +48,5 @@ def global_advantage(rng: np.random.Generator, quick: bool) -> Design:
     large, small = rng.uniform(54, 60), rng.uniform(8, 9.5)
     for outer, inner in product(list(FIGURES)[: 4 if quick else None], repeat=2):
         lines = [large * at + small * line for at in FIGURES[outer].places for line in FIGURES[inner].lines]
-        design.add(
-            f"{outer}_of_{inner}", picture(trace(*lines, width=3)), global_shape=outer, local_shape=inner
-        )
+        design.add(f"{outer}_of_{inner}", picture(trace(*lines, width=3)), global_shape=outer, local_shape=inner)
     return design

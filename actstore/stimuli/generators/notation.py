@@ -46,9 +46,7 @@ def strokes(drawing: str, rng: np.random.Generator) -> list[Stroke]:
 def figure(text: str, rng: np.random.Generator) -> Outlines:
     """The outlines of `FORM [+ FORM]... [| REPEAT]...`."""
     forms, *repeats = text.split("|")
-    outlines = [
-        outline for name, *words in map(str.split, forms.split("+")) for outline in FORMS[name](words)
-    ]
+    outlines = [outline for name, *words in map(str.split, forms.split("+")) for outline in FORMS[name](words)]
     for name, *words in map(str.split, repeats):
         outlines = REPEATS[name](outlines, rng, *map(float, words))
     return outlines

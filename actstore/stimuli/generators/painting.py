@@ -18,9 +18,7 @@ Pigment = np.ndarray
 """Red, green and blue for each row of the image, (3, SIZE, 1)."""
 
 
-def paint(
-    strokes: Sequence[Stroke], pose: Callable[[Points], Points], rng: np.random.Generator
-) -> Image.Image:
+def paint(strokes: Sequence[Stroke], pose: Callable[[Points], Points], rng: np.random.Generator) -> Image.Image:
     """The RGBA picture of some strokes, whose coordinates `pose` turns into pixels."""
     canvas = Canvas(rng)
     for stroke in strokes:

@@ -18,10 +18,7 @@ def relative_size(rng: np.random.Generator, quick: bool) -> Design:
         large = rng.uniform(0.85, 1)
         scales = {1: large / rng.uniform(1.7, 2), 2: large}
         first, second = (
-            {
-                size: fill(*(scale * outline for outline in figure(entry[part], rng)))
-                for size, scale in scales.items()
-            }
+            {size: fill(*(scale * outline for outline in figure(entry[part], rng))) for size, scale in scales.items()}
             for part in "ab"
         )
         for a, b in product(scales, repeat=2):

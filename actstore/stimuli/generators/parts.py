@@ -68,9 +68,7 @@ def part_sum(rng: np.random.Generator, quick: bool) -> Design:
     Each is unchanged by half a turn, so under either cut a part has the same shape in both positions.
     """
     design, count = Design(), 4 if quick else 7
-    lobes = [
-        _lobe(FLANKS[left], FLANKS[right], rng) for left, right in rng.permutation(14).reshape(7, 2)[:count]
-    ]
+    lobes = [_lobe(FLANKS[left], FLANKS[right], rng) for left, right in rng.permutation(14).reshape(7, 2)[:count]]
     objects = [lobe + lobe[::-1, ::-1] for lobe in lobes]
     for cut, first_side in {"natural": Y < 0, "unnatural": X < 0}.items():
         for first, second in product(range(1, count + 1), repeat=2):

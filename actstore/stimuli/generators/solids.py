@@ -20,8 +20,7 @@ def shape_3d(rng: np.random.Generator, quick: bool) -> Design:
     for item, (edges, taper) in list(SOLIDS.items())[: 2 if quick else None]:
         rim, hubs = _isometric(edges, taper, rng.uniform(86, 96) * turn(rng.uniform(-6, 6)))
         junctions = [
-            trace(*(np.array([hub, end]) for end in rim[first::2]), width=LINE_WIDTH)
-            for first, hub in enumerate(hubs)
+            trace(*(np.array([hub, end]) for end in rim[first::2]), width=LINE_WIDTH) for first, hub in enumerate(hubs)
         ]
         solid, oval = (trace(path, width=LINE_WIDTH) for path in (closed(rim), spline(rim, loop=True)))
         # Where a Y meets either frame, the ink goes to the frames, so every pair differs by the same pixels.

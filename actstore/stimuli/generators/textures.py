@@ -25,9 +25,7 @@ Rng = np.random.Generator
 def sparseness_texture(rng: Rng, quick: bool) -> Design:
     objects, letters, contours = (4, 2, 2) if quick else (50, 26, 52)
     masks = {name: image.getchannel("A") for name, image in draw_objects(objects, rng).items()}
-    masks |= {
-        f"letter_{letter}": _letter(letter) for letter in rng.permutation(list(ascii_uppercase))[:letters]
-    }
+    masks |= {f"letter_{letter}": _letter(letter) for letter in rng.permutation(list(ascii_uppercase))[:letters]}
     masks |= {f"contour_{number}": _contour(rng) for number in range(1, contours + 1)}
     white = Image.new("L", (SIZE, SIZE), 255)
     shapes = {name: Image.merge("RGBA", [white, white, white, mask]) for name, mask in masks.items()}

@@ -66,9 +66,7 @@ def _box(row: Row) -> Box:
         return Box(row["part"], *(round(float(row[side])) for side in SIDES))
     except (ValueError, OverflowError):
         given = ", ".join(row[side] for side in SIDES)
-        raise ActstoreError(
-            f"The box for {row['part']} must be four numbers of pixels, not {given}."
-        ) from None
+        raise ActstoreError(f"The box for {row['part']} must be four numbers of pixels, not {given}.") from None
 
 
 def _by_face(faces: Pictures, rows: Sequence[Row]) -> dict[str, list[Box]]:
@@ -78,9 +76,7 @@ def _by_face(faces: Pictures, rows: Sequence[Row]) -> dict[str, list[Box]]:
             raise unknown("face", row["file"], faces)
         boxes[row["file"]].append(_box(row))
     if missing := [name for name in boxes if not boxes[name]]:
-        raise ActstoreError(
-            f"The table has no boxes for {listing(missing)}. Add a row for each eye and mouth."
-        )
+        raise ActstoreError(f"The table has no boxes for {listing(missing)}. Add a row for each eye and mouth.")
     return boxes
 
 

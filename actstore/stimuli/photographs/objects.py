@@ -66,9 +66,7 @@ def multiple_objects(
     return design
 
 
-def shapes_against_textures(
-    shapes: Pictures, textures: Pictures, *, background: Colour | None = None
-) -> Design:
+def shapes_against_textures(shapes: Pictures, textures: Pictures, *, background: Colour | None = None) -> Design:
     """Shapes, and square patches of texture of the same extent, on one background."""
     if min(len(shapes), len(textures)) < 2:
         raise ActstoreError(
@@ -119,9 +117,7 @@ def _cut_outs(
     return figures, blank(background or framing.common_backdrop(backdrops))
 
 
-def _random_displays(
-    names: list[str], size: int, wanted: int, rng: np.random.Generator
-) -> list[dict[str, str]]:
+def _random_displays(names: list[str], size: int, wanted: int, rng: np.random.Generator) -> list[dict[str, str]]:
     possible = math.comb(len(SLOTS), size) * math.perm(len(names), size)
     displays: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
     while len(displays) < min(wanted, possible):

@@ -37,8 +37,7 @@ class Frame:
     def signature(self) -> bytes:
         """Equal for frames that differ only by an exchange of axes, which turns or mirrors the picture."""
         return min(
-            b"".join(sorted(beam.tobytes() for beam in self.ends[..., order]))
-            for order in permutations(range(3))
+            b"".join(sorted(beam.tobytes() for beam in self.ends[..., order])) for order in permutations(range(3))
         )
 
 

@@ -58,17 +58,13 @@ def _linked_pairs(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     on_beam, axes = frame.on_beam, frame.axes
     joined = on_beam.T @ on_beam
     apart = np.triu(~joined & (axes[:, None] != axes))
-    a, first, second, b = np.nonzero(
-        joined[:, :, None, None] & joined[:, :, None] & joined & apart[:, None, None]
-    )
+    a, first, second, b = np.nonzero(joined[:, :, None, None] & joined[:, :, None] & joined & apart[:, None, None])
     between = (first != a) & (second != b)
     beams = np.eye(len(axes), dtype=bool)
     return np.c_[a, b][between], (beams[first] | beams[second])[between]
 
 
-def _try_out(
-    frame: Frame, gaps: np.ndarray, lean: np.ndarray, pairs: np.ndarray, links: np.ndarray
-) -> Trials:
+def _try_out(frame: Frame, gaps: np.ndarray, lean: np.ndarray, pairs: np.ndarray, links: np.ndarray) -> Trials:
     """Lay the frame out with each trial's gaps, (trials, PLANES, 3), and viewing direction, (trials, 3)."""
     view = lean / np.linalg.norm(lean, axis=1, keepdims=True)
     planes, axes = gaps.cumsum(axis=1), picture_axes(view)

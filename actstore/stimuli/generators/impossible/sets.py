@@ -28,9 +28,7 @@ def impossible_figures(rng: np.random.Generator, pairs: int = 40) -> Design:
         crossing = np.logical_and(*(solid.covers(beam, PIXELS, MASK_MARGIN) for beam in beams))
         roi = design.attach(f"{item}_roi", Image.fromarray(crossing).convert("L"))
         for label, swapped, mask in [("possible", None, ""), ("impossible", beams, roi)]:
-            design.add(
-                f"{item}_{label}", draw_segments(solid.lines(swapped)), item=item, label=label, roi=mask
-            )
+            design.add(f"{item}_{label}", draw_segments(solid.lines(swapped)), item=item, label=label, roi=mask)
     return design
 
 

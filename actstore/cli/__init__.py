@@ -1,0 +1,34 @@
+"""The command line: each command parses its options, makes one library call, and prints."""
+
+from typing import Any
+
+import click
+
+from actstore.cli import analysis, extraction, stimuli, store
+from actstore.errors import ActstoreError, disk_errors_explained
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with disk_errors_explained():
+                return super().invoke(ctx)
+        except ActstoreError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="actstore")
+def main() -> None:
+    """Extract a network's activations once, compute any distance or index later, and ask in SQL.
+
+    \b
+      actstore extract --model vgg16 --stimuli builtin:weber
+      actstore analyze
+      actstore sql "select layer, value from effects order by depth"
+    """
+
+
+for module in (extraction, analysis, store, stimuli):
+    for command in module.COMMANDS:
+        main.add_command(command)

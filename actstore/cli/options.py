@@ -1,0 +1,95 @@
+"""Options that several commands share."""
+
+import functools
+import runpy
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import actstore
+
+Command = Callable[..., Any]
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _split(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def several(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """An option that may be repeated, or given a list with commas."""
+    return click.option(*names, multiple=True, callback=_split, **settings)
+
+
+def _triple(_: click.Context, __: click.Parameter, value: str | None) -> list[float] | None:
+    try:
+        return None if value is None else [float(part) for part in value.split(",")]
+    except ValueError:
+        raise click.BadParameter("write three numbers, as in 0.5,0.5,0.5") from None
+
+
+def _run_plugins(_: click.Context, __: click.Parameter, files: tuple[str, ...]) -> None:
+    for file in files:
+        runpy.run_path(file)
+
+
+def with_lab(command: Command) -> Command:
+    """Add --store, and pass the command the handle on it."""
+
+    @click.option("--store", metavar="PATH", help="The store.  [default: $ACTSTORE_STORE, or ./actstore-data]")
+    @functools.wraps(command)
+    def opened(store: str | None, **options: Any) -> Any:
+        engine = {name: options.pop(name, None) for name in ("scheduler", "workers", "memory")}
+        return command(actstore.open(store, **engine), **options)
+
+    return opened
+
+
+cluster = _together(
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+    click.option("--workers", type=click.IntRange(1), help="Run on a local cluster of this many processes."),
+)
+memory = click.option("--memory", metavar="SIZE", help="Analyse within this much memory, such as 2GB.")
+engine = _together(cluster, memory)
+
+model = click.option("--model", required=True, help="A model in the store.")
+stimuli = click.option("--stimuli", required=True, metavar="SET", help="A set in the store, by name or path.")
+extracted_layers = several("--layers", metavar="GLOB,...", help="Names, labels or globs.  [default: all extracted]")
+plugins = click.option(
+    "--plugin",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    callback=_run_plugins,
+    expose_value=False,
+    help="A Python file that defines your own metrics or effects.",
+)
+metrics = _together(
+    several("--metric", "metrics", help="euclidean (the default), cosine, correlation, cityblock or spearman."),
+    plugins,
+)
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="auto takes CUDA if it works.",
+)
+
+model_options = _together(
+    click.option("--model", required=True, help="A torchvision, timm or Hugging Face name, or an .onnx file."),
+    click.option("--weights", metavar="FILE|random:SEED", help="Weights in place of the pretrained ones."),
+    click.option("--as", "alias", metavar="NAME", help="What to call the model in the store."),
+    click.option("--size", type=int, help="The side of the input, in pixels.  [default: the model's]"),
+    click.option("--fit", type=click.Choice(["pad", "stretch", "crop"]), help="How to get there.  [default: pad]"),
+    click.option("--mean", metavar="R,G,B", callback=_triple, help="Taken from 0..1 values.  [default: the model's]"),
+    click.option("--std", metavar="R,G,B", callback=_triple, help="Then divides them.  [default: the model's]"),
+    click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="The order that the weights expect."),
+    click.option("--background", metavar="COLOUR", help="What shows through transparency.  [default: #808080]"),
+    click.option(
+        "--pool", type=click.Choice(["mean", "cls"]), help="Keep the mean over positions, or the class token."
+    ),
+    click.option("--dtype", type=click.Choice(["float32", "float16"]), help="Stored precision.  [default: float32]"),
+)

@@ -1,0 +1,1 @@
+"""The effects: a short declaration each, and the statistics that they share. docs/effects.md defines them."""

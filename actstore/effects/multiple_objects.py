@@ -1,0 +1,77 @@
+"""Whether the response to several objects is the mean of the responses to each alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from actstore.effects.effect import Measures, OnUnits
+from actstore.effects.estimates import Estimate, co_moments, over_items, quotient, slope
+from actstore.effects.responses import consecutive, responsive
+from actstore.effects.table import Table
+from actstore.query.units import Units
+
+SLOTS = ("slot_1", "slot_2", "slot_3")
+MEASURES = {"pair_slope": 2, "triplet_slope": 3}
+FEWEST_UNITS = 10
+
+
+def multiple_objects(table: Table) -> list[OnUnits]:
+    table.require(*SLOTS)
+    contents = {row["file"]: [(slot, row[slot]) for slot in SLOTS if row[slot]] for row in table.rows}
+    alone = {objects[0]: file for file, objects in sorted(contents.items()) if len(objects) == 1}
+    singles, slots = consecutive([[file for (at, _), file in alone.items() if at == slot] for slot in SLOTS])
+    if any(rows.stop - rows.start < 2 for rows in slots):
+        raise table.fault("every slot needs at least two objects shown alone in it.")
+    displays = sorted(file for file, objects in contents.items() if len(objects) > 1)
+    # Which single-object images make up each display.
+    members = np.zeros((len(displays), len(singles)))
+    for row, file in zip(members, displays, strict=True):
+        for slot, name in contents[file]:
+            if (slot, name) not in alone:
+                raise table.fault(f"{file} has object {name} in {slot}, where no image shows it alone.")
+            row[singles.index(alone[slot, name])] = 1
+
+    def measure(units: Units) -> dict[str, Measures]:
+        # Early layers have no unit that sees all the slots, and there the displays need not be read.
+        counts = units.total(partial(_count, slots), singles, units.floors)
+        floors = {layer: floor for layer, floor in units.floors.items() if counts[layer] >= FEWEST_UNITS}
+        totals = units.total(partial(_sums, slots, members), singles + displays, floors)
+        undefined = {name: Estimate(np.nan, 0) for name in (*MEASURES, "image_correlation")}
+        return dict.fromkeys(counts, undefined) | {
+            layer: _measures(total, members, displays, counts[layer]) for layer, total in totals.items()
+        }
+
+    return [OnUnits(measure)]
+
+
+def _count(slots: Sequence[slice], block: np.ndarray, floor: float) -> int:
+    return sum(responses.shape[1] for responses in responsive(block, floor, slots))
+
+
+def _sums(slots: Sequence[slice], members: np.ndarray, block: np.ndarray, floor: float) -> np.ndarray:
+    """End to end: each display's co-moments, each single image's sum, and the single images' dot products."""
+    displays, singles = members.shape
+    moments, sums, dots = np.zeros((displays, 6)), np.zeros(singles), np.zeros((singles, singles))
+    for responses in responsive(block, floor, slots):
+        alone = responses[:singles]
+        moments += co_moments(members @ alone, responses[singles:])
+        sums += alone.sum(axis=1)
+        dots += alone @ alone.T
+    return np.concatenate([moments.ravel(), sums, dots.ravel()])
+
+
+def _measures(total: np.ndarray, members: np.ndarray, displays: Sequence[str], units: int) -> Measures:
+    singles = members.shape[1]
+    moments, sums, dots = np.split(total, np.cumsum([6 * len(displays), singles]))
+    found = {}
+    for name, objects in MEASURES.items():
+        chosen = np.flatnonzero(members.sum(axis=1) == objects)
+        found[name] = over_items([displays[row] for row in chosen.tolist()], moments.reshape(-1, 6)[chosen], slope)
+    covariance = dots.reshape(singles, singles) - np.outer(sums, sums) / units
+    spread = np.sqrt(covariance.diagonal().clip(0))
+    correlations = quotient(covariance, np.outer(spread, spread))[np.triu_indices(singles, 1)]
+    defined = correlations[~np.isnan(correlations)]
+    return found | {"image_correlation": Estimate(float(defined.mean()) if defined.size else np.nan, units)}

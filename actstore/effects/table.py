@@ -1,0 +1,64 @@
+"""A set's table as a statistic sees it. Rows are chosen by factor, never by position."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from actstore.errors import ActstoreError, listing
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    stimuli: str
+    effect: str
+    rows: Sequence[Row]
+
+    def fault(self, message: str) -> ActstoreError:
+        return ActstoreError(f"{self.stimuli} does not fit {self.effect}: {message}")
+
+    def has(self, column: str) -> bool:
+        return any(row.get(column) for row in self.rows)
+
+    def require(self, *columns: str) -> None:
+        if missing := [column for column in columns if column not in self.rows[0]]:
+            raise self.fault(f"its table has no column {listing(missing)}, only {listing(self.rows[0], 12)}.")
+
+    def cell(self, row: Row, column: str) -> str:
+        self.require(column)
+        if not row[column]:
+            raise self.fault(f"{row['file']} has no {column}.")
+        return row[column]
+
+    def level(self, row: Row, column: str, levels: Collection[str]) -> str:
+        """A cell that must be one of `levels`, in any letter case."""
+        if (cell := self.cell(row, column).casefold()) not in levels:
+            raise self.fault(f"{row['file']} has the {column} {row[column]!r}; write {' or '.join(levels)}.")
+        return cell
+
+    def number(self, row: Row, column: str) -> float:
+        try:
+            if math.isfinite(value := float(self.cell(row, column))):
+                return value
+        except ValueError:
+            pass
+        raise self.fault(f"{row['file']} has the {column} {row[column]!r}, which is not a number.")
+
+    def groups(self, column: str) -> dict[str, list[Row]]:
+        """The rows for each value of a column, in an order that does not depend on the table's."""
+        found = defaultdict(list)
+        for row in sorted(self.rows, key=lambda row: row["file"]):
+            found[self.cell(row, column)].append(row)
+        return dict(sorted(found.items()))
+
+    def exactly(self, count: int, rows: Sequence[Row], what: str) -> list[str]:
+        """The files of `rows`, of which there must be `count`."""
+        files = [row["file"] for row in rows]
+        if len(files) != count:
+            found = f"has {len(files)} ({listing(files)})" if files else "has none"
+            raise self.fault(f"{what} needs {'a pair of rows' if count == 2 else 'one row'}, and {found}.")
+        return files

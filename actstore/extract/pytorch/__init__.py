@@ -1,0 +1,1 @@
+"""Everything that imports PyTorch. Extraction from a cached export needs none of it."""

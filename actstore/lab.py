@@ -1,0 +1,269 @@
+"""The handle on a store. Each method imports what it needs, so that a quick question gets a quick answer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from actstore.engine import Engine
+from actstore.errors import disk_errors_explained, unknown
+from actstore.names import Names, as_list, check_table_is_current, open_sets, stored_set
+from actstore.store.root import Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray
+    from distributed import Client
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
+    from PIL.Image import Image
+
+    from actstore.extract.job import Extracted
+    from actstore.extract.request import ModelOptions
+    from actstore.query.metrics import Metric
+    from actstore.query.verify import Damage
+    from actstore.store.activations import Activations
+    from actstore.store.records import Layer
+    from actstore.store.summary import Holding
+
+DEFAULT_STORE = "actstore-data"
+
+
+def open(
+    path: str | Path | None = None,
+    *,
+    scheduler: str | Client | None = None,
+    workers: int | None = None,
+    memory: str | int | None = None,
+) -> Lab:
+    """The store at `path` (or ACTSTORE_STORE, or ./actstore-data). It is created by the first extraction.
+
+    Work runs on this process's threads, or on the Dask cluster at `scheduler`, or on a local one of `workers`
+    processes. `memory`, such as "2GB", bounds an analysis.
+    """
+    return Lab(Store.at(path or os.environ.get("ACTSTORE_STORE") or DEFAULT_STORE), scheduler, workers, memory)
+
+
+@dataclass(frozen=True)
+class Lab:
+    """Wherever several names are taken, one will do. A set is a path or the name of a set in the store."""
+
+    store: Store
+    scheduler: str | Client | None = None
+    workers: int | None = None
+    memory: str | int | None = None
+
+    def engine(self) -> Engine:
+        return Engine(self.store.path, self.scheduler, self.workers, self.memory)
+
+    @disk_errors_explained()
+    def extract(
+        self,
+        model: Any,
+        stimuli: Names = None,
+        layers: Names = None,
+        *,
+        name: str | None = None,
+        device: str = "auto",
+        batch_size: int | None = None,
+        dry_run: bool = False,
+        **options: Unpack[ModelOptions],
+    ) -> Extracted:
+        """Store what is not yet stored of a model's activations. With no `stimuli`, for all the built-in sets.
+
+        `model` is a name, an .onnx file or an nn.Module. `layers` are names, labels or globs, or "all".
+        `name` is for the set, and `alias` for the model.
+        """
+        from actstore.extract.job import Job
+        from actstore.extract.request import resolve
+
+        sets = open_sets(self.store, stimuli, name)
+        with self.engine() as engine:
+            job = Job(self.store, *resolve(self.store, model, options), engine, device, batch_size)
+            return job.run(sets, as_list(layers), dry_run=dry_run)
+
+    @disk_errors_explained()
+    def analyze(
+        self,
+        models: Names = None,
+        stimuli: Names = None,
+        effects: Names = None,
+        metrics: Names = None,
+        *,
+        layers: Names = None,
+        contrasts: Names = None,
+        force: bool = False,
+    ) -> int:
+        """Compute the effects that are not yet in the results, or with `force` all. Returns the rows written.
+
+        What is not named is whatever the store supports. A contrast is two conditions, as "first,second".
+        """
+        from actstore.effects.analysis import analyze
+        from actstore.effects.choice import choose
+        from actstore.effects.registry import contrast, find_effect
+
+        asked = [*map(find_effect, as_list(effects)), *map(contrast, as_list(contrasts))]
+        sets = [stored_set(self.store, name) for name in as_list(stimuli)]
+        chosen = choose(self.store.require(), as_list(models), sets, asked)
+        for found, _ in chosen:
+            check_table_is_current(found)
+        with self.engine() as engine:
+            return analyze(chosen, _metrics(metrics), as_list(layers), engine, force=force)
+
+    def sql(self, query: str) -> DuckDBPyRelation:
+        """Ask the results as they are now. Follow it with `.df()`, `.fetchall()` or `.show()`."""
+        from actstore.store.results import ask
+
+        return ask(self.store, query)
+
+    @contextmanager
+    def cursor(self) -> Iterator[DuckDBPyConnection]:
+        """A read-only connection to the results as they are now, for parameters and long answers."""
+        from actstore.store.results import connect, sql_errors_explained
+
+        with connect(self.store) as connection, sql_errors_explained():
+            yield connection
+
+    def activations(self, model: str, stimuli: str | Path, layer: str) -> xarray.DataArray:
+        """A layer as a lazy array with one labelled row for each distinct file."""
+        from actstore.query.lazy import lazy_layer
+
+        return lazy_layer(self.extraction(model, stimuli), layer)
+
+    def distances(
+        self, model: str, stimuli: str | Path, layer: str, metric: str = "euclidean", files: Names = None
+    ) -> xarray.DataArray:
+        """A layer's dissimilarity matrix, over the set or some of its `files`. Nothing is written."""
+        found = self.extraction(model, stimuli)
+        (matrix,) = self._matrices(found, [found.model.layer(layer).name], metric, files).values()
+        return matrix
+
+    @disk_errors_explained()
+    def write_distances(self, model: str, stimuli: str | Path, layers: Names = None, metrics: Names = None) -> None:
+        """Keep whole dissimilarity matrices in the store, and in the table `distances`."""
+        from actstore.query.comparisons import write_distances
+
+        found = self.extraction(model, stimuli)
+        with self.engine() as engine:
+            write_distances(found, found.select(as_list(layers)), _metrics(metrics), engine)
+
+    @disk_errors_explained()
+    def compare(
+        self,
+        model: str,
+        stimuli: str | Path,
+        data: str | Path,
+        layers: Names = None,
+        metrics: Names = None,
+        methods: Names = None,
+        *,
+        name: str | None = None,
+        resamples: int = 1000,
+    ) -> pd.DataFrame:
+        """RSA of each layer against the dissimilarities in the file `data`. Returns the rows written to `rsa`."""
+        from actstore.query.comparisons import write_rsa
+
+        found, file = self.extraction(model, stimuli), Path(data).expanduser().absolute()
+        chosen, statistics = found.select(as_list(layers)), as_list(methods) or ["spearman"]
+        with self.engine() as engine:
+            return write_rsa(found, chosen, file, name or file.stem, _metrics(metrics), statistics, resamples, engine)
+
+    @disk_errors_explained()
+    def cka(
+        self, model: str, other: str, stimuli: str | Path, layers: Names = None, other_layers: Names = None
+    ) -> pd.DataFrame:
+        """Linear CKA between the layers of two models. Returns the rows written to `cka`."""
+        from actstore.query.comparisons import write_cka
+
+        ours, theirs = self.extraction(model, stimuli), self.extraction(other, stimuli)
+        with self.engine() as engine:
+            return write_cka(ours, ours.select(as_list(layers)), theirs, theirs.select(as_list(other_layers)), engine)
+
+    @disk_errors_explained()
+    def export(
+        self,
+        model: str,
+        stimuli: str | Path,
+        out: str | Path,
+        layers: Names = None,
+        metric: str | None = None,
+    ) -> None:
+        """Write activations, or with `metric` their matrices, as .npy, .mat, .zarr or (for rsatoolbox) .pkl."""
+        from actstore.query.export import check_destination, export
+        from actstore.query.lazy import lazy_layer
+
+        check_destination(Path(out))
+        found = self.extraction(model, stimuli)
+        chosen = found.select(as_list(layers))
+        arrays = self._matrices(found, chosen, metric) if metric else {name: lazy_layer(found, name) for name in chosen}
+        export(arrays, Path(out))
+
+    def pictures(self, model: str, stimuli: str | Path, files: Names = None) -> Iterator[tuple[str, Image]]:
+        """Each file's name, and its picture as the model saw it."""
+        from actstore.extract.pictures import pictures
+        from actstore.store.activations import Activations
+
+        found = Activations.of(self.store, model, stored_set(self.store, stimuli))
+        names = _files(found, files) or found.files
+        return zip(names, pictures(found, names), strict=True)
+
+    @disk_errors_explained()
+    def layers(self, model: Any, **options: Unpack[ModelOptions]) -> Sequence[Layer]:
+        """All the layers of a model, whether or not it is in the store."""
+        from actstore.extract.job import describe_model
+        from actstore.extract.request import resolve
+
+        return describe_model(self.store, *resolve(self.store, model, options)).layers
+
+    def info(self) -> list[Holding]:
+        """Each extraction in the store, with its size and state."""
+        from actstore.store.summary import holdings
+
+        return holdings(self.store)
+
+    def verify(self) -> list[Damage]:
+        """Read every chunk, and return the damaged files with the command that mends each."""
+        from actstore.query.verify import verify
+
+        with self.engine() as engine:
+            return verify(self.store, engine)
+
+    @disk_errors_explained()
+    def remove(self, model: str | None = None, stimuli: str | Path | None = None) -> int:
+        """Delete a model's or a set's activations and keep its results. Returns the bytes freed."""
+        from actstore.store.catalogue import remove
+
+        return remove(self.store.require(), model, stored_set(self.store, stimuli) if stimuli else None)
+
+    def extraction(self, model: str, stimuli: str | Path) -> Activations:
+        """A whole and current extraction, or an error that says how to get one."""
+        from actstore.store.activations import Activations
+
+        return Activations.open(self.store, model, stored_set(self.store, stimuli))
+
+    def _matrices(
+        self, found: Activations, layers: Sequence[str], metric: str, files: Names = None
+    ) -> dict[str, xarray.DataArray]:
+        from actstore.query.lazy import labelled_matrix
+        from actstore.query.matrices import matrices
+
+        names = _files(found, files)
+        with self.engine() as engine:
+            values = matrices(found, layers, metric, _metrics(metric)[metric], engine, names or None)
+        return {name: labelled_matrix(found, name, metric, names or found.files, values[name]) for name in layers}
+
+
+def _metrics(names: Names) -> dict[str, Metric]:
+    from actstore.query.metrics import find_metric
+
+    return {name: find_metric(name) for name in as_list(names) or ["euclidean"]}
+
+
+def _files(found: Activations, files: Names) -> list[str]:
+    for file in as_list(files):
+        if file not in found.stimuli.images:
+            raise unknown(f"file in {found.stimuli.name}", file, found.files)
+    return as_list(files)

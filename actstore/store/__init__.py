@@ -1,0 +1,1 @@
+"""The on-disk format, as docs/store-format.md specifies it."""

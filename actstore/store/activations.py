@@ -1,0 +1,97 @@
+"""One model's activations for one set, ready to be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from actstore.errors import ActstoreError, listing
+from actstore.identity import fingerprint
+from actstore.store.arrays import Row, RowArray
+from actstore.store.derived import derive
+from actstore.store.records import Extraction, Model, Recipe, Set
+from actstore.store.root import Store
+
+
+def layer_array(store: Store, model: Model, stimuli: str, layer: str) -> RowArray:
+    folder = store.folder("activations", model.name, stimuli, layer)
+    return RowArray(folder, model.identity, layer, model.layer(layer).shape, model.dtype)
+
+
+@dataclass(frozen=True)
+class Activations:
+    store: Store
+    model: Model
+    stimuli: Set
+    extraction: Extraction
+
+    @classmethod
+    def of(cls, store: Store, model: str, stimuli: str) -> Activations:
+        return cls(store.require(), store.model(model), store.set(stimuli), store.extraction(model, stimuli))
+
+    @classmethod
+    def open(cls, store: Store, model: str, stimuli: str) -> Activations:
+        """Refuses an extraction that is absent, unfinished or out of date."""
+        found = cls.of(store, model, stimuli)
+        state = found.extraction.state(found.stimuli) if found.extraction.rows else "not in the store"
+        if state != "whole":
+            raise ActstoreError(f"The extraction of {stimuli} by {model} is {state}. {found._remedy()}")
+        return found
+
+    def __str__(self) -> str:
+        return f"{self.model.name} on {self.stimuli.name}"
+
+    def _remedy(self, options: str = "") -> str:
+        return f"Run `actstore extract --model {self.model.name} --stimuli {self.stimuli.name}{options}`."
+
+    @property
+    def files(self) -> list[str]:
+        return list(self.stimuli.images)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the weights, the preprocessing, any image or the table."""
+        return fingerprint(self.model.identity, self.stimuli.fingerprint)
+
+    def rows(self, files: Iterable[str] | None = None) -> list[Row]:
+        """Where the files (or all of the set's) are stored. Identical files share a row."""
+        digests = self.stimuli.images.values() if files is None else map(self.stimuli.images.__getitem__, files)
+        return [Row(self.extraction.row_of[digest], digest) for digest in digests]
+
+    def select(self, patterns: Sequence[str] | None) -> list[str]:
+        """The extracted layers that the patterns pick out, each at least one. With no patterns, all."""
+        extracted = self.extraction.layers
+        chosen: set[str] = set()
+        for pattern in patterns or ["all"]:
+            matches = self.model.select([pattern])
+            if len(matches) == 1 or set(matches).isdisjoint(extracted):
+                self.recipe(matches[0])
+                chosen.add(matches[0])
+            chosen.update(set(matches).intersection(extracted))
+        return self.model.in_order(chosen)
+
+    def recipe(self, layer: str) -> Recipe:
+        recipe = self.model.recipe(layer, self.extraction.stored)
+        if recipe is None:
+            raise ActstoreError(
+                f"Layer {layer} has not been extracted for {self}; there are {listing(self.extraction.layers)}.\n"
+                + self._remedy(f" --layers {layer}")
+            )
+        return recipe
+
+    def array(self, stored_layer: str) -> RowArray:
+        return layer_array(self.store, self.model, self.stimuli.name, stored_layer)
+
+    def read(self, layer: str, files: Sequence[str] | None = None) -> np.ndarray:
+        """A whole layer, stored or derived, for the files (or all of the set's)."""
+        source, steps = self.recipe(layer)
+        values = derive(self.array(source).read(self.rows(files)), steps)
+        return values.reshape(-1, *self.model.layer(layer).shape)
+
+    def check_current(self) -> None:
+        """Call under the results lock, so that nothing is published for a set that changed meanwhile."""
+        now = (self.store.model(self.model.name).identity, self.store.set(self.stimuli.name).fingerprint)
+        if now != (self.model.identity, self.stimuli.fingerprint):
+            raise ActstoreError(f"Another job changed {self} while this one read it. Run this one again.")

@@ -1,0 +1,89 @@
+"""A query's answer as CSV, JSON or Parquet, a batch of rows at a time."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Cursor
+
+BATCH_ROWS = 10_000
+_FORMULA = re.compile(r"(?![+-][\d.]+(e[+-]?\d+)?$)(\s*[=+\-@]|[\t\r])", re.I)
+
+
+def spreadsheet_safe(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([spreadsheet_safe(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def json_safe(cell: Any) -> Any:
+    """JSON has no NaN, infinity, decimal or date."""
+    if isinstance(cell, float | Decimal):
+        return float(cell) if math.isfinite(cell) else None
+    if isinstance(cell, list | tuple):
+        return [json_safe(part) for part in cell]
+    if isinstance(cell, dict):
+        return {str(key): json_safe(part) for key, part in cell.items()}
+    return cell if cell is None or isinstance(cell, str | int) else str(cell)
+
+
+def columns_of(answer: Cursor) -> list[str]:
+    """A query may give two columns one name, which a JSON object cannot."""
+    names = [column[0] for column in answer.description]
+    return [f"{name}:{at}" if name in names[:at] else name for at, name in enumerate(names)]
+
+
+def _batches(answer: Cursor) -> Iterator[list[tuple[Any, ...]]]:
+    return iter(lambda: answer.fetchmany(BATCH_ROWS), [])
+
+
+def as_csv(cursor: Cursor, query: str) -> Iterator[bytes]:
+    answer = cursor.execute(query)
+    yield csv_text([columns_of(answer)]).encode()
+    for rows in _batches(answer):
+        yield csv_text(rows).encode()
+
+
+def as_json(cursor: Cursor, query: str) -> Iterator[bytes]:
+    """A list with an object for each row."""
+    answer = cursor.execute(query)
+    columns, opening = columns_of(answer), "["
+    for rows in _batches(answer):
+        objects = (json.dumps(dict(zip(columns, json_safe(row), strict=True))) for row in rows)
+        yield (opening + ",\n ".join(objects)).encode()
+        opening = ",\n "
+    yield b"[]\n" if opening == "[" else b"]\n"
+
+
+def as_parquet(cursor: Cursor, query: str) -> Iterator[bytes]:
+    from pyarrow.parquet import ParquetWriter
+
+    batches, written = cursor.sql(query).to_arrow_reader(), io.BytesIO()
+    with ParquetWriter(written, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            yield _drained(written)
+    yield _drained(written)
+
+
+def _drained(buffer: io.BytesIO) -> bytes:
+    content = buffer.getvalue()
+    buffer.seek(0)
+    buffer.truncate()
+    return content
+
+
+FORMATS: dict[str, Callable[[Cursor, str], Iterator[bytes]]] = {"csv": as_csv, "json": as_json, "parquet": as_parquet}

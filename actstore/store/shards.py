@@ -1,0 +1,117 @@
+"""The bytes of one file of an array: a Zarr v3 shard, with a tag for each row.
+
+    chunks | a 16-byte tag a row | offset and length of each chunk | CRC32C of those
+
+Zarr ignores the tags. They say which image, layer and weights a row came from, so a shard is its own record of
+progress, and a stale or misplaced one cannot pass for the right one.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import google_crc32c
+import numpy as np
+from numcodecs import blosc
+
+from actstore.store.files import draft_of, put_in_place
+
+ROWS = 32
+TAG_BYTES = 16
+CRC_BYTES = 4
+NO_TAG = bytes(TAG_BYTES)
+ABSENT = 2**64 - 1
+LZ4_LEVEL = 5
+WRITE_BEHIND_BYTES = 8_000_000
+
+
+class BadShard(Exception):
+    """Why a shard cannot be trusted, as the rest of a sentence that begins with its name."""
+
+
+def _sealed(payload: bytes) -> bytes:
+    return payload + google_crc32c.value(payload).to_bytes(CRC_BYTES, "little")
+
+
+def _opened(sealed: bytes) -> np.ndarray:
+    payload = np.frombuffer(sealed, np.uint8)[:-CRC_BYTES]
+    if not payload.size or google_crc32c.value(payload) != int.from_bytes(sealed[-CRC_BYTES:], "little"):
+        raise BadShard("fails its checksum")
+    return payload
+
+
+def encode(values: np.ndarray) -> bytes:
+    return _sealed(blosc.compress(values, b"lz4", LZ4_LEVEL, blosc.NOSHUFFLE))
+
+
+def decode(chunk: bytes, out: np.ndarray) -> None:
+    payload = _opened(chunk)
+    if int.from_bytes(chunk[4:8], "little") != out.nbytes:  # Blosc's header has the decoded length here
+        raise BadShard("holds a chunk of the wrong size")
+    blosc.decompress(payload, out)
+
+
+class ShardReader:
+    def __init__(self, file: BinaryIO, chunks_per_row: int) -> None:
+        self._file = file
+        tag_bytes = ROWS * TAG_BYTES
+        tail_bytes = tag_bytes + ROWS * chunks_per_row * 16 + CRC_BYTES
+        if os.fstat(file.fileno()).st_size < tail_bytes:
+            raise BadShard("is cut short")
+        file.seek(-tail_bytes, os.SEEK_END)
+        tail = file.read(tail_bytes)
+        self.tags = [tail[start : start + TAG_BYTES] for start in range(0, tag_bytes, TAG_BYTES)]
+        self._index = _opened(tail[tag_bytes:]).view("<u8").reshape(ROWS, chunks_per_row, 2)
+        if [tag == NO_TAG for tag in self.tags] != (self._index[:, 0, 0] == ABSENT).tolist():
+            raise BadShard("has a damaged tag")
+
+    def chunks(self, row: int, tag: bytes, span: range) -> list[bytes]:
+        """Some of a row's chunks, still encoded."""
+        if self.tags[row] != tag:
+            raise BadShard("lacks an image, or holds another's values in its place")
+        found = []
+        for offset, length in self._index[row, span.start : span.stop].tolist():
+            self._file.seek(offset)
+            found.append(self._file.read(length))
+        return found
+
+
+class ShardWriter:
+    """Takes rows in any order and from any thread. The shard appears, synced, on `commit`."""
+
+    def __init__(self, path: Path, chunks_per_row: int) -> None:
+        self._path = path
+        self._draft = draft_of(path)
+        self._file = self._draft.open("xb")
+        self._tags = [NO_TAG] * ROWS
+        self._index = np.full((ROWS, chunks_per_row, 2), ABSENT, "<u8")
+        self._turn = threading.Lock()
+        self._synced = 0
+
+    def add(self, row: int, tag: bytes, chunks: Sequence[bytes]) -> None:
+        lengths = np.array([len(chunk) for chunk in chunks])
+        with self._turn:
+            self._index[row] = np.column_stack([self._file.tell() + lengths.cumsum() - lengths, lengths])
+            self._tags[row] = tag
+            self._file.writelines(chunks)
+
+    def write_behind(self) -> None:
+        """Let the disk work while the network does, so that `commit` has little left to wait for."""
+        written = self._file.tell()
+        if written - self._synced > WRITE_BEHIND_BYTES:
+            os.fsync(self._file.fileno())
+            self._synced = written
+
+    def commit(self) -> None:
+        self._file.write(b"".join(self._tags) + _sealed(self._index.tobytes()))
+        self._file.close()
+        put_in_place(self._draft, self._path)
+
+    def discard(self) -> None:
+        """Drop whatever has not been committed."""
+        self._draft.unlink(missing_ok=True)
+        self._file.raw.close()  # a full disk would refuse the buffer again
