@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from support import write_noise
+
+import actstore
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Exports and drawn sets are shared among the tests, and kept out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACTSTORE_CACHE", os.environ.get("ACTSTORE_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ACTSTORE_STORE", raising=False)
+        patch.delenv("ACTSTORE_QUIET", raising=False)
+        yield
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return actstore.open(tmp_path / "store")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_noise(tmp_path / "photos", 5)
