@@ -1,0 +1,165 @@
+"""Figures of a value against depth. Models differ in their layers, so each architecture has a panel of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from actstore.effects.verdicts import PROPERTIES
+from actstore.report.style import BRAIN, COLOURS, CONTROL, REGION, panels, plain, styled
+
+MARGINS = {(test.effect, test.measure): test.margin for row in PROPERTIES for test in row.criteria}
+MOST_TICKS = 12
+Legend = dict[str, Artist]
+
+
+@styled()
+def effect_figure(curves: pd.DataFrame) -> Figure:
+    """`effect_curves` for one effect, set and metric: a panel for each measure and architecture."""
+    measures = _drawn_measures(curves)
+    architectures = [rows for _, rows in curves.groupby("architecture", sort=False)]
+    count = len(measures) * len(architectures)
+    figure, axes = panels(count, _columns(len(architectures) if len(architectures) > 1 else count), 2.1)
+    legend: Legend = {}
+    for row, measure in enumerate(measures):
+        own = axes[row * len(architectures) : (row + 1) * len(architectures)]
+        for panel, rows in zip(own, architectures, strict=True):
+            legend |= draw_curves(panel, rows[rows["measure"] == measure], rows, colours_of(curves))
+            panel.set(title=_architecture_name(rows), ylabel=plain(measure.replace("_", " "), 28))
+        references = draw_references(own, curves[curves["measure"] == measure])
+        legend = legend | references
+    add_legend(figure, legend, curves)
+    return figure
+
+
+@styled()
+def overview_figure(curves: pd.DataFrame, titles: Mapping[tuple[str, str], str]) -> Figure:
+    """`effect_curves` of one architecture, with one set for each effect: a panel for each (effect, measure)."""
+    figure, axes = panels(len(titles), 3, 1.75)
+    legend: Legend = {}
+    for place, (panel, ((effect, measure), title)) in enumerate(zip(axes, titles.items(), strict=True)):
+        rows = curves[(curves["effect"] == effect) & (curves["measure"] == measure)]
+        legend |= draw_curves(panel, rows, curves, colours_of(curves)) | draw_references([panel], rows)
+        panel.set(title=plain(title), ylabel=plain(measure.replace("_", " ")))
+        panel.tick_params(labelbottom=place >= len(axes) - 3)
+    add_legend(figure, legend, curves)
+    return figure
+
+
+@styled()
+def rsa_figure(curves: pd.DataFrame) -> Figure:
+    """`rsa_curves` for one set, data, metric and method: a panel for each architecture."""
+    architectures = [rows for _, rows in curves.groupby("architecture", sort=False)]
+    figure, axes = panels(len(architectures), _columns(len(architectures)), 2.5)
+    legend: Legend = {}
+    for panel, rows in zip(axes, architectures, strict=True):
+        legend |= draw_curves(panel, rows, rows, colours_of(curves))
+        low, high = rows["noise_ceiling_low"].mean(), rows["noise_ceiling_high"].mean()
+        if not np.isnan(low):
+            legend["noise ceiling"] = panel.axhspan(low, high, color=BRAIN, alpha=0.25, linewidth=0.6)
+        panel.set(title=_architecture_name(rows), ylabel=f"correlation ({rows['method'].iloc[0].replace('_', ' ')})")
+    _share_range(axes)
+    add_legend(figure, legend, curves)
+    return figure
+
+
+def _drawn_measures(curves: pd.DataFrame) -> list[str]:
+    """Those with a brain's value, then the others that run through depth."""
+    measures = curves.groupby("measure").agg(brain=("brain", "count"), layers=("is_output", lambda at: (~at).sum()))
+    shown = measures[(measures["brain"] > 0) | (measures["layers"] > 0)]
+    return sorted((shown if len(shown) else measures).index, key=lambda name: not measures["brain"][name])
+
+
+def _columns(count: int) -> int:
+    return 2 if count == 4 else min(count, 3)
+
+
+def _architecture_name(rows: pd.DataFrame) -> str:
+    return plain(min(rows["model"].unique(), key=len), 30)
+
+
+def colours_of(curves: pd.DataFrame) -> dict[str, str]:
+    return dict(zip(curves["model"][~curves["untrained"]].unique(), cycle(COLOURS)))
+
+
+def draw_curves(panel: Axes, rows: pd.DataFrame, layers: pd.DataFrame, colours: Mapping[str, str]) -> Legend:
+    """A line and its 95% band for each model in `rows`, along the layers that occur in `layers`."""
+    axis = layers.drop_duplicates("depth").sort_values("depth")
+    legend: Legend = {}
+    for model, curve in rows.groupby("model", sort=False):
+        x = np.searchsorted(axis["depth"], curve["depth"])
+        value, low, high = curve[["value", "ci_low", "ci_high"]].to_numpy(float).T
+        control = model not in colours
+        colour, order = colours.get(model, CONTROL), 2 if control else 3
+        panel.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0, zorder=order)
+        # A band cannot show the interval of a point that has no neighbour.
+        defined = np.pad(~np.isnan(low), 1)
+        alone = ~defined[:-2] & ~defined[2:]
+        panel.vlines(x[alone], low[alone], high[alone], color=colour, linewidth=0.8, zorder=order)
+        size = 2 if len(x) > 3 else 4
+        (line,) = panel.plot(x, value, "--" if control else "-", marker="o", ms=size, color=colour, zorder=order)
+        line.set_linewidth(0.9 if control else 1.2)
+        legend[f"{model} (untrained)" if control else model] = line
+    ticks = landmarks(list(axis["extent"]))
+    labels = [plain(label, 18) for label in axis["label"].iloc[ticks]]
+    panel.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor")
+    panel.set_xlim(-0.7, len(axis) - 0.3)
+    panel.locator_params("y", nbins=5)
+    return legend
+
+
+def landmarks(extents: Sequence[str]) -> list[int]:
+    """Where to name a layer: at both ends, where the feature map shrinks, and in any long gap that is left."""
+    count = len(extents)
+    gap = math.ceil(count / MOST_TICKS)
+    stages = [place for place in range(1, count) if extents[place] != extents[place - 1]]
+    chosen = {0, count - 1}
+    for places, room in ((stages, gap), (range(count), gap if len(stages) < 4 or gap == 1 else 2 * gap)):
+        for place in places:
+            if all(abs(place - other) >= room for other in chosen):
+                chosen.add(place)
+    return sorted(chosen)
+
+
+def draw_references(axes: Sequence[Axes], rows: pd.DataFrame) -> Legend:
+    """The brain's value and the human-like region of the measure in `rows`, on panels that share their range."""
+    effect, measure, brain = rows[["effect", "measure", "brain"]].iloc[0]
+    legend: Legend = {}
+    if pd.notna(brain):
+        legend["brain"] = [panel.axhline(brain, color=BRAIN, linewidth=1) for panel in axes][0]  # noqa: RUF015
+    heights = np.linspace(*_share_range(axes), 1000)
+    margin: Callable[[float], float] = MARGINS.get((effect, measure), float)
+    inside = heights[[margin(height) > 0 for height in heights]]
+    name = "human-like" if any(known == effect for known, _ in MARGINS) else "above 0"
+    for panel in axes if len(inside) else ():
+        legend[name] = panel.axhspan(inside[0], inside[-1], color=REGION, linewidth=0, zorder=0)
+    return legend
+
+
+def _share_range(axes: Sequence[Axes]) -> tuple[float, float]:
+    """One range for all the panels, with a line at 0."""
+    ends = [0, *(end for panel in axes for end in panel.dataLim.intervaly if np.isfinite(end))]
+    room = 0.07 * (max(ends) - min(ends)) or 0.1
+    low, high = min(ends) - room, max(ends) + room
+    for panel in axes:
+        panel.axhline(0, color="black", linewidth=0.4, zorder=1)
+        panel.set_ylim(low, high)
+    return low, high
+
+
+def add_legend(figure: Figure, legend: Legend, curves: pd.DataFrame) -> None:
+    """Beneath the panels, in as many columns as fit, and with the models first."""
+    names = sorted(legend, key=lambda name: name.removesuffix(" (untrained)") not in set(curves["model"]))
+    labels = [plain(name) for name in names]
+    inches = [0.55 + 0.055 * len(label) for label in labels]
+    width, height = figure.get_size_inches()
+    columns = len(labels) if sum(inches) < width else max(1, int(width / max(inches)))
+    figure.set_figheight(height + 0.15 * (math.ceil(len(labels) / columns) - 1))
+    figure.legend([legend[name] for name in names], labels, loc="outside lower center", ncols=columns)
