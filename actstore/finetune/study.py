@@ -1,0 +1,80 @@
+"""What a study is called, and where the store keeps its parts."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actstore.errors import unknown
+from actstore.store.files import file_name
+from actstore.store.results import connect
+from actstore.store.root import Store
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+OF_STUDY = "model = $model and stimuli = $stimuli and pretrained = $pretrained"
+
+
+@dataclass(frozen=True)
+class Study:
+    """All the seeds of one model, with one choice of settings, on one set."""
+
+    store: Store
+    model: str
+    stimuli: str
+    pretrained: bool
+
+    def __str__(self) -> str:
+        return f"{self.model}{'' if self.pretrained else ':untrained'}@{self.stimuli}"
+
+    @property
+    def key(self) -> dict[str, Any]:
+        """The columns that pick out its rows in each table."""
+        return {"model": self.model, "stimuli": self.stimuli, "pretrained": self.pretrained}
+
+    @property
+    def folder(self) -> Path:
+        return self.store.folder("finetune", str(self))
+
+    @property
+    def pictures_folder(self) -> Path:
+        return self.folder / "images" / "pictures"
+
+    def maps_folder(self, seed: int, layer: str) -> Path:
+        return self.folder / f"seed={seed}" / file_name(layer)
+
+    def network_name(self, seed: int | str) -> str:
+        """What `extract` calls the network of one seed."""
+        return f"{self}:seed={seed}"
+
+    def gradcam_command(self, layer: str) -> str:
+        words = ["actstore", "gradcam", "--model", self.model, "--stimuli", self.stimuli, "--layers", layer]
+        return shlex.join(words + ["--untrained"] * (not self.pretrained))
+
+    def select(self, connection: DuckDBPyConnection, table: str, columns: str = "*") -> DuckDBPyConnection:
+        return connection.execute(f"select {columns} from {table} where {OF_STUDY}", self.key)
+
+    def rows(self, table: str, columns: str = "*") -> list[dict[str, Any]]:
+        """Its rows of a table, as they are now."""
+        if not self.store.exists:
+            return []
+        with connect(self.store) as connection:
+            answer = self.select(connection, table, columns)
+            names = [name for name, *_ in answer.description]
+            return [dict(zip(names, row, strict=True)) for row in answer.fetchall()]
+
+    def record(self) -> dict[str, Any]:
+        """Its row of `finetune_studies`."""
+        if found := self.rows("finetune_studies"):
+            return found[0]
+        with connect(self.store) as connection:
+            keys = connection.execute("select model, stimuli, pretrained from finetune_studies").fetchall()
+        known = sorted(str(Study(self.store, *key)) for key in keys)
+        raise unknown("study in this store", str(self), known, "`actstore finetune` runs one.")
+
+    def seeds(self) -> list[int]:
+        """Those that are finished."""
+        return sorted(row["seed"] for row in self.rows("finetune_epochs", "distinct seed"))
