@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from actstore.extract.request import ModelOptions
     from actstore.query.metrics import Metric
     from actstore.query.verify import Damage
+    from actstore.report.run import Outcome
     from actstore.store.activations import Activations
     from actstore.store.records import Layer
     from actstore.store.summary import Holding
@@ -112,6 +113,49 @@ class Lab:
             check_table_is_current(found)
         with self.engine() as engine:
             return analyze(chosen, _metrics(metrics), as_list(layers), engine, force=force)
+
+    @disk_errors_explained()
+    def report(
+        self,
+        out: str | Path | None = None,
+        figures: str | Path | None = None,
+        *,
+        format: str = "png",
+        models: Names = None,
+        metric: str | None = None,
+    ) -> Path:
+        """Write the results as one HTML file, and its figures as png, svg or pdf files. Returns the page's path."""
+        from actstore.report.page import write_report
+
+        return write_report(self.store.require(), self.pictures, out, figures, format, as_list(models), metric)
+
+    @disk_errors_explained()
+    def run(
+        self,
+        model: Any,
+        stimuli: Names = None,
+        layers: Names = None,
+        metrics: Names = None,
+        *,
+        quick: bool = False,
+        seed: int = 0,
+        device: str = "auto",
+        **options: Unpack[ModelOptions],
+    ) -> Outcome:
+        """Extract, analyse and report. With no `stimuli`, on the built-in sets, drawn as `quick` and `seed` say."""
+        from actstore.extract.job import describe_model
+        from actstore.extract.request import resolve
+        from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
+
+        sources = checked_sources(self.store, stimuli, quick=quick, seed=seed)
+        names = list(_metrics(as_list(metrics) or METRICS))
+        if layers := as_list(layers):  # verdicts are taken at the output
+            layers.append(describe_model(self.store, *resolve(self.store, model, options)).output)
+        done = self.extract(model, sources, layers, device=device, **options)
+        self.analyze(done.model, done.stimuli, metrics=names, layers=done.layers)
+        with self.cursor() as cursor:
+            verdicts = verdicts_of(cursor, done.model, done.stimuli, names[0])
+        return Outcome(verdicts, self.report(metric=names[0] if verdicts["metric"].count() else None))
 
     def sql(self, query: str) -> DuckDBPyRelation:
         """Ask the results as they are now. Follow it with `.df()`, `.fetchall()` or `.show()`."""

@@ -33,8 +33,12 @@ LAYERS = """(
         md5(source || string_agg(layer, '/' order by depth) over (partition by model)) as architecture
     from layers join models using (model)
 )"""
-# These pass on the output of the layer before them: a ResNet's stage is its last block.
-REPEATS = "kind in ('Sequential', 'Dropout', 'Flatten', 'Identity') and not is_output"
+# A layer that passes on the output of the one before: a ResNet's stage is its last block, and dropout is off.
+REPEATS = """coalesce(
+    not is_output and lag(depth) over curve = depth - 1
+        and (kind = 'Sequential' or kind = 'Dropout' and lag(kind) over curve = 'ReLU'),
+    false
+)"""
 
 
 def _ask(connection: Connection, query: str, **parameters: object) -> pd.DataFrame:
@@ -45,7 +49,7 @@ def _through_depth(connection: Connection, table: str, where: str, curve: str, *
     """Rows with their layers' labels, without the layers that repeat the one before in the same `curve`."""
     query = f"""
         select * exclude (kind) from {table} join {LAYERS} using (model, layer) where {where}
-        qualify not ({REPEATS} and lag(depth, 1, -2) over (partition by model, {curve} order by depth) = depth - 1)
+        window curve as (partition by model, {curve} order by depth) qualify not {REPEATS}
         order by untrained, model, {curve}, depth
     """
     return _ask(connection, query, **parameters)
@@ -68,6 +72,19 @@ def verdict_table(connection: Connection, models: Models = None, metric: str | N
         order by battery = 'own', contains(battery, 'quick'), battery, place, untrained, model, stimuli, metric
     """
     return _ask(connection, query, models=models, metric=metric)
+
+
+def paper_table(connection: Connection) -> pd.DataFrame:
+    """Table 1 of Jacob et al. (2021): yes or no, by property (rows) and network (columns)."""
+    cells = _ask(connection, "select effect, subject, verdict from published where verdict is not null order by rowid")
+    table = cells.pivot(index="effect", columns="subject", values="verdict")
+    return table.reindex(index=cells["effect"].unique(), columns=cells["subject"].unique())
+
+
+def metric_names(connection: Connection, models: Models = None) -> list[str]:
+    """The metrics under which effects have been computed, with the paper's, euclidean, first."""
+    query = f"select distinct metric from effects where metric is not null and {OF_MODELS}"
+    return list(_ask(connection, f"{query} order by metric != 'euclidean', metric", models=models)["metric"])
 
 
 def effect_curves(

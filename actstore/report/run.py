@@ -1,0 +1,51 @@
+"""The two ends of `run`: the checks before anything is extracted, and the verdicts afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from duckdb import DuckDBPyConnection
+
+from actstore.effects.registry import effect_of_set
+from actstore.effects.table import Table
+from actstore.errors import ActstoreError
+from actstore.names import Names, as_list, open_sets
+from actstore.report.depths import verdicts_with_depths
+from actstore.stimuli.builtin import battery
+from actstore.store.root import Store
+
+# These share one read of the activations.
+METRICS = ("euclidean", "cosine", "correlation")
+
+
+class Outcome(NamedTuple):
+    """The run's rows of `verdicts` under its first metric, with `brain` and `depths`, and the report's path."""
+
+    verdicts: pd.DataFrame
+    report: Path
+
+
+def checked_sources(store: Store, stimuli: Names, *, quick: bool, seed: int) -> list[str]:
+    """The sets to run, once each one's table is known to fit the effect after which it is named."""
+    if as_list(stimuli) and (quick or seed):
+        raise ActstoreError(
+            "--quick and --seed are for the whole built-in battery. With --stimuli, write builtin:EFFECT:quick:seed=N."
+        )
+    sources = as_list(stimuli) or battery(quick=quick, seed=seed)
+    for found in open_sets(store, sources, None):
+        if (effect := effect_of_set(found.name)) is None:
+            raise ActstoreError(
+                f"{found.name} is not named after an effect, such as thatcher or weber. Rename its folder, or use "
+                "`actstore extract` and then `actstore analyze` with --effect or --contrast."
+            )
+        effect.statistic(Table(found.name, effect.name, found.rows))
+    return sources
+
+
+def verdicts_of(connection: DuckDBPyConnection, model: str, sets: Sequence[str], metric: str) -> pd.DataFrame:
+    verdicts = verdicts_with_depths(connection, [model], metric)
+    ours = [not set(sets).isdisjoint(stimuli.split(" + ")) for stimuli in verdicts["stimuli"]]
+    return verdicts.loc[ours].reset_index(drop=True)

@@ -1,0 +1,184 @@
+"""What each section of the report shows, as the values that its template takes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from duckdb import DuckDBPyConnection
+
+from actstore.effects.registry import EFFECTS, contrast
+from actstore.errors import ActstoreError
+from actstore.finetune.maps import gradcam_overlays
+from actstore.report import queries
+from actstore.report.curves import effect_figure, rsa_figure
+from actstore.report.depths import CRITERIA, verdicts_with_depths
+from actstore.report.examples import Groups, Pictures, by_class, examples, spread
+from actstore.report.gallery import Gallery
+from actstore.report.heatmaps import cka_figure, matrix_figure
+from actstore.report.learning import study_figure
+from actstore.store.root import Store
+
+# The built-in sets in which drawings stand in for the paper's photographs, and what these show.
+DRAWN = {
+    "thatcher": "faces",
+    "mirror_confusion": "objects",
+    "scene_incongruence": "objects and scenes",
+    "multiple_objects": "objects",
+    "sparseness_texture": "objects and most textures",
+}
+MOST_MATRICES = 6
+Entry = dict[str, Any]
+
+
+def records(frame: pd.DataFrame) -> list[Entry]:
+    """The rows, with None for NULL."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+@dataclass
+class Sections:
+    store: Store
+    connection: DuckDBPyConnection
+    models: queries.Models
+    metric: str | None
+    pictures: Pictures
+    gallery: Gallery
+
+    @cached_property
+    def _built_in(self) -> dict[str, list[str]]:
+        """The kind and options of each built-in set, under whatever name the store has it."""
+        sources = {name: self.store.set(name).source.split(":") for name in self.store.set_names()}
+        return {name: parts[1:] for name, parts in sources.items() if parts[0] == "builtin"}
+
+    def _caveats(self, stimuli: str) -> Entry:
+        sets = [self._built_in[name] for name in stimuli.split(" + ") if name in self._built_in]
+        drawn = [DRAWN[kind] for kind, *_ in sets if kind in DRAWN]
+        return {"drawn": drawn[0] if drawn else None, "quick": any("quick" in options for options in sets)}
+
+    def verdicts(self) -> Iterator[Entry]:
+        """For each battery, its rows of Table 1 with a cell for each model."""
+        table = verdicts_with_depths(self.connection, self.models, self.metric)
+        for battery, found in table.groupby("battery", sort=False):
+            rows = [
+                {"property": name, "stimuli": stimuli, "cells": {cell["model"]: cell for cell in records(cells)}}
+                | {"effect": CRITERIA[name][0].effect, "several": len(CRITERIA[name]) > 1}
+                | self._caveats(stimuli)
+                for (name, stimuli), cells in found.groupby(["property", "stimuli"], sort=False)
+            ]
+            in_paper = found.sort_values(["untrained", "model"]).groupby("model", sort=False)["paper"].count()
+            yield {"name": battery, "rows": rows, "in_paper": in_paper.to_dict()}
+
+    def robustness(self) -> Iterator[Entry]:
+        """For each battery that has several metrics, the verdicts that rest on a distance."""
+        table = queries.verdict_table(self.connection, self.models).dropna(subset="metric")
+        order = queries.metric_names(self.connection, self.models)
+        for battery, found in table.groupby("battery", sort=False):
+            metrics = {
+                model: [metric for metric in order if metric in set(rows["metric"])]
+                for model, rows in found.groupby("model", sort=False)
+                if rows["metric"].nunique() > 1
+            }
+            found = found[found["model"].isin(metrics)]
+            answers = found.groupby(["property", "stimuli", "model"], sort=False)["verdict"].agg(["count", "nunique"])
+            rows = [
+                {"property": name, "stimuli": stimuli}
+                | {"cells": {(cell["model"], cell["metric"]): cell for cell in records(cells)}}
+                for (name, stimuli), cells in found.groupby(["property", "stimuli"], sort=False)
+            ]
+            if compared := int((answers["count"] > 1).sum()):
+                changed = list(answers.index[answers["nunique"] > 1])
+                yield {"name": battery, "metrics": metrics, "rows": rows, "compared": compared, "changed": changed}
+
+    def effects(self) -> Iterator[Entry]:
+        curves = queries.effect_curves(self.connection, models=self.models, metric=self.metric)
+        by_effect = dict(list(curves.groupby("effect")))
+        for name in dict.fromkeys([*(name for name in EFFECTS if name in by_effect), *by_effect]):
+            found = by_effect[name]
+            # A set that was taken at the output alone has its numbers in the table, and no curve to draw.
+            deep = found[found["stimuli"].isin(found["stimuli"][~found["is_output"]])]
+            sets = (deep if len(deep) else found).groupby("stimuli")
+            yield {
+                "name": name,
+                "question": _question(name),
+                "brain": records(found.dropna(subset="brain").drop_duplicates("measure")),
+                "sets": [self._effect_on_set(name, stimuli, rows) for stimuli, rows in sets],
+                "at_output": records(found[found["is_output"]].sort_values(["stimuli", "measure"], kind="stable")),
+            }
+
+    def _effect_on_set(self, effect: str, stimuli: str, rows: pd.DataFrame) -> Entry:
+        table = queries.stimulus_table(self.connection, stimuli)
+        metric = self.metric if rows["metric"].count() else None
+        return self._caveats(stimuli) | {
+            "name": stimuli,
+            "metric": metric,
+            "images": table["file"].nunique(),
+            "has_intervals": rows["ci_low"].count() > 0,
+            "examples": examples(table, stimuli, rows["model"].unique(), self.pictures),
+            "figure": self.gallery.add(effect_figure(rows), "effect", effect, stimuli, metric or ""),
+        }
+
+    def matrices(self) -> Iterator[Entry]:
+        listed = queries.matrix_list(self.connection, self.models)
+        for (model, stimuli, metric), layers in listed.groupby(["model", "stimuli", "metric"], sort=False):
+            shown = {
+                row.label: queries.matrix(self.connection, model, stimuli, row.layer, metric)
+                for row in layers.iloc[spread(len(layers), MOST_MATRICES)].itertuples()
+            }
+            figure = self.gallery.add(matrix_figure(shown, metric), "distances", model, stimuli, metric)
+            yield records(layers)[0] | {"figure": figure, "shown": len(shown), "layers": len(layers)}
+
+    def rsa(self) -> Iterator[Entry]:
+        curves = queries.rsa_curves(self.connection, self.models)
+        for subject, rows in curves.groupby(["stimuli", "data", "metric", "method"]):
+            best = rows.sort_values("value", ascending=False, kind="stable").drop_duplicates("model")
+            yield records(rows)[0] | {
+                "figure": self.gallery.add(rsa_figure(rows), "rsa", *subject),
+                "best": records(best),
+            }
+
+    def cka(self) -> Iterator[Entry]:
+        cells = queries.cka_cells(self.connection, self.models)
+        for subject, rows in cells.groupby(["stimuli", "model", "other_model"]):
+            yield records(rows.head(1))[0] | {"figure": self.gallery.add(cka_figure(rows), "cka", *subject)}
+
+    def studies(self) -> Iterator[Entry]:
+        table = queries.studies(self.connection, self.models)
+        for summary in records(table):
+            study = queries.Study(*(summary[key] for key in queries.Study._fields))
+            start = "pretrained" if study.pretrained else "untrained"
+            curves, answers = queries.learning_curves(self.connection, study), queries.confusion(self.connection, study)
+            figure = study_figure(curves, answers, pd.Series(summary))
+            yield summary | {
+                "start": start,
+                "figure": self.gallery.add(figure, "finetune", study.model, start, study.stimuli),
+                "confounds": records(queries.confounds(self.connection, study).query("p < 0.05")),
+                "regions": records(queries.gradcam_shares(self.connection, study)),
+                "overlays": self._overlays(study),
+            }
+
+    def _overlays(self, study: queries.Study) -> Groups:
+        with suppress(ActstoreError, OSError):
+            return by_class(gradcam_overlays(self.store, *study))
+        return []
+
+    def provenance(self) -> Entry:
+        models = records(queries.model_table(self.connection, self.models))
+        work = records(queries.provenance(self.connection, self.models))
+        return {
+            "models": [row | {"preprocessing": json.loads(row["preprocessing"])} for row in models],
+            "work": work,
+            "versions": [json.loads(versions) for versions in dict.fromkeys(row["versions"] for row in work)],
+        }
+
+
+def _question(effect: str) -> str:
+    if effect in EFFECTS:
+        return EFFECTS[effect].question
+    conditions = effect.split("_vs_")
+    return contrast(",".join(conditions)).question if len(conditions) == 2 and all(conditions) else ""
