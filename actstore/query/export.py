@@ -13,7 +13,7 @@ import xarray
 
 from actstore.errors import ActstoreError, listing
 from actstore.store.files import draft_of, file_name
-from actstore.store.formats import csv_text
+from actstore.store.formats import csv_text, npy_header
 from actstore.store.metadata import ROW_AXIS
 
 Arrays = Mapping[str, xarray.DataArray]
@@ -54,12 +54,7 @@ def _files(arrays: Arrays) -> list[str]:
 
 def npy_stream(array: xarray.DataArray) -> Iterator[bytes]:
     """The bytes of a .npy file, a band of rows at a time."""
-    import io
-
-    header = io.BytesIO()
-    about = {"descr": np.lib.format.dtype_to_descr(array.dtype), "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(header, about)
-    yield header.getvalue()
+    yield npy_header(array.dtype, array.shape)
     height = max(1, BAND_BYTES * len(array) // max(1, array.nbytes))
     for start in range(0, len(array), height):
         yield array[start : start + height].to_numpy().tobytes()

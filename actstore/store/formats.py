@@ -1,4 +1,4 @@
-"""A query's answer as CSV, JSON or Parquet, a batch of rows at a time."""
+"""A query's answer as CSV, JSON, Arrow or Parquet, a batch of rows at a time; and the start of a .npy file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import numpy as np
     from duckdb import DuckDBPyConnection as Cursor
 
 BATCH_ROWS = 10_000
@@ -71,8 +72,19 @@ def as_json(cursor: Cursor, query: str) -> Iterator[bytes]:
 def as_parquet(cursor: Cursor, query: str) -> Iterator[bytes]:
     from pyarrow.parquet import ParquetWriter
 
+    return _written_by(ParquetWriter, cursor, query)
+
+
+def as_arrow(cursor: Cursor, query: str) -> Iterator[bytes]:
+    """An Arrow IPC stream."""
+    from pyarrow.ipc import new_stream
+
+    return _written_by(new_stream, cursor, query)
+
+
+def _written_by(open_writer: Callable[..., Any], cursor: Cursor, query: str) -> Iterator[bytes]:
     batches, written = cursor.sql(query).to_arrow_reader(), io.BytesIO()
-    with ParquetWriter(written, batches.schema) as writer:
+    with open_writer(written, batches.schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
             yield _drained(written)
@@ -86,4 +98,18 @@ def _drained(buffer: io.BytesIO) -> bytes:
     return content
 
 
-FORMATS: dict[str, Callable[[Cursor, str], Iterator[bytes]]] = {"csv": as_csv, "json": as_json, "parquet": as_parquet}
+FORMATS: dict[str, Callable[[Cursor, str], Iterator[bytes]]] = {
+    "csv": as_csv,
+    "json": as_json,
+    "arrow": as_arrow,
+    "parquet": as_parquet,
+}
+
+
+def npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    """What comes before the values, in C order, of a .npy file."""
+    from numpy.lib import format as npy
+
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
+    return header.getvalue()

@@ -1,0 +1,133 @@
+"""The API's routes. Names go in the query string, since they may hold slashes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from actstore.query.metrics import METRICS
+from actstore.service import database, views
+from actstore.service.backend import MEDIA_TYPES, backend_of, computed
+from actstore.service.distances import Wanted, matrix
+from actstore.service.limits import REQUEST_BYTES, STALLED_SECONDS
+from actstore.service.parameters import Format, Matrix, Measured, OfModel, OfSet, Picture, Slice, Sql
+from actstore.service.slices import LayerSlice, chosen_files
+
+router = APIRouter(prefix="/api", tags=["API"])
+SQL_BODY = {"requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}}
+
+
+@router.get("/sql")
+async def sql(request: Request, given: Annotated[Sql, Query()]) -> Response:
+    """Query the results as they are now. JSON is a list with an object for each row; Arrow is an IPC stream."""
+    backend = backend_of(request)
+    return await backend.answer(request, backend.sql, given.format, database.answer, given.q, given.format)
+
+
+@router.post("/sql", openapi_extra=SQL_BODY)
+async def posted_sql(request: Request, given: Annotated[Format, Query()]) -> Response:
+    """The same, with the statement as the request's body, in UTF-8."""
+    body = b""
+    try:
+        async with asyncio.timeout(STALLED_SECONDS):
+            async for piece in request.stream():
+                body += piece
+                if len(body) > REQUEST_BYTES:
+                    raise HTTPException(413, f"A statement may have {REQUEST_BYTES:,} bytes at most.")
+        statement = body.decode()
+    except (TimeoutError, UnicodeDecodeError):
+        raise HTTPException(400, "The body must be one whole statement, in UTF-8.") from None
+    return await sql(request, Sql(q=statement, format=given.format))
+
+
+@router.get("/catalogue")
+def catalogue(request: Request) -> dict[str, Any]:
+    """The store's models, sets and extractions, the metrics, and this service's limits."""
+    backend = backend_of(request)
+    store = backend.lab.store
+    return {
+        "store": store.path.name,
+        "models": store.model_names(),
+        "sets": store.set_names(),
+        "extractions": [holding._asdict() for holding in backend.lab.info()],
+        "metrics": list(METRICS),
+        "limits": asdict(backend.limits),
+    }
+
+
+@router.get("/layers")
+def layers(request: Request, given: Annotated[OfModel, Query()]) -> list[dict[str, Any]]:
+    """A model's layers from first to last, each with the sets for which it has been extracted."""
+    store = backend_of(request).lab.store
+    model = store.model(given.model)
+    extracted = {name: store.extraction(model.name, name).layers for name in store.set_names()}
+    return [
+        {
+            "layer": layer.name,
+            "label": layer.label or None,
+            "depth": layer.depth,
+            "kind": layer.kind,
+            "shape": layer.shape,
+            "sets": [name for name, names in extracted.items() if layer.name in names],
+        }
+        for layer in model.layers
+    ]
+
+
+@router.get("/stimuli")
+def stimuli(request: Request, given: Annotated[OfSet, Query()]) -> dict[str, Any]:
+    """A set's distinct `files`, in the order of the rows of its slices and matrices, and its `table` of factors."""
+    found = backend_of(request).lab.store.set(given.stimuli)
+    return {"files": list(found.images), "table": found.rows}
+
+
+@router.get("/picture")
+async def picture(request: Request, given: Annotated[Picture, Query()]) -> Response:
+    """One image as the model saw it, as PNG."""
+    return await computed(request, "png", views.picture, given.model, given.stimuli, given.file)
+
+
+@router.get("/activations")
+async def activations(request: Request, given: Annotated[Slice, Query()]) -> Response:
+    """Part or all of a layer as a .npy file, with one row an image."""
+    backend = backend_of(request)
+
+    def begin() -> tuple[LayerSlice, Any, memoryview]:
+        found = backend.extraction(given.model, given.stimuli)
+        files = chosen_files(found, given.rows, given.file)
+        part = LayerSlice(found, given.layer, files, given.channels, backend.limits)
+        pieces = part.pieces()
+        return part, pieces, next(pieces)
+
+    # Damage in the first piece gets its message. Later it can only break the connection, short of the stated length.
+    part, pieces, first = await to_thread.run_sync(begin, limiter=backend.readers)
+
+    async def content() -> AsyncIterator[bytes | memoryview]:
+        yield part.header
+        yield first
+        while piece := await to_thread.run_sync(next, pieces, None, limiter=backend.readers):
+            yield piece
+
+    return StreamingResponse(content(), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
+
+
+@router.get("/distances")
+async def distances(request: Request, given: Annotated[Matrix, Query()]) -> Response:
+    """A layer's dissimilarity matrix: the stored one, or else computed now. JSON has `files` and `distances`."""
+    return await computed(request, given.format, matrix, await judged(request, given), given.format)
+
+
+async def judged(request: Request, given: Measured) -> Wanted:
+    backend = backend_of(request)
+
+    def judge() -> Wanted:
+        found = backend.extraction(given.model, given.stimuli)
+        return Wanted.within(
+            backend.limits, found, given.layer, chosen_files(found, given.rows, given.file), given.metric
+        )
+
+    return await to_thread.run_sync(judge)

@@ -1,0 +1,65 @@
+"""What the routes work with: the store, the limits, and two pools of workers."""
+
+from dataclasses import replace
+from typing import Any
+
+from anyio import CapacityLimiter
+from starlette.requests import Request
+from starlette.responses import Response
+
+from actstore.engine import INTERPRETER_BYTES, SMALLEST_TASK_BYTES, cores
+from actstore.lab import Lab
+from actstore.service.limits import Limits
+from actstore.service.pool import Pool
+from actstore.service.spool import Spool
+from actstore.service.worker import Desk, Task
+from actstore.store.activations import Activations
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "arrow": "application/vnd.apache.arrow.stream",
+    "parquet": "application/vnd.apache.parquet",
+    "npy": "application/octet-stream",
+    "png": "image/png",
+    "svg": "image/svg+xml",
+    "pdf": "application/pdf",
+}
+
+
+class Backend:
+    def __init__(self, lab: Lab, limits: Limits) -> None:
+        self.lab, self.limits = lab, limits
+        memory = max(limits.memory // 2, INTERPRETER_BYTES + SMALLEST_TASK_BYTES)
+        desk = Desk(replace(lab, memory=memory), limits)
+        # Apart, so that users' SQL shares no process with anything else, and its workers are quick to replace.
+        self.sql = Pool(desk, ["actstore.service.database"], width=4, patience=1)
+        self.science = Pool(desk, ["actstore.query.matrices", "dask.delayed"], width=2, patience=5)
+        self.readers = CapacityLimiter(cores())
+        self._waiting: set[Spool] = set()
+
+    def extraction(self, model: str, stimuli: str) -> Activations:
+        """By name alone: `Lab` would also take a path on this machine."""
+        return Activations.open(self.lab.store, model, stimuli)
+
+    async def answer(self, request: Request, pool: Pool, form: str, task: Task, *arguments: Any) -> Response:
+        spool = Spool(MEDIA_TYPES[form], self.limits.bytes, self._waiting)
+        try:
+            await pool.run(task, arguments, spool, request.is_disconnected)
+        except BaseException:
+            spool.close()
+            raise
+        return spool
+
+    async def close(self) -> None:
+        await self.sql.close()
+        await self.science.close()
+
+
+def backend_of(request: Request) -> Backend:
+    return request.app.state.backend
+
+
+async def computed(request: Request, form: str, task: Task, *arguments: Any) -> Response:
+    backend = backend_of(request)
+    return await backend.answer(request, backend.science, form, task, *arguments)
