@@ -31,11 +31,13 @@ def effect_figure(curves: pd.DataFrame) -> Figure:
     for row, measure in enumerate(measures):
         own = axes[row * len(architectures) : (row + 1) * len(architectures)]
         for panel, rows in zip(own, architectures, strict=True):
-            legend |= draw_curves(panel, rows[rows["measure"] == measure], rows, colours_of(curves))
-            panel.set(title=_architecture_name(rows), ylabel=plain(measure.replace("_", " "), 28))
-        references = draw_references(own, curves[curves["measure"] == measure])
-        legend = legend | references
-    add_legend(figure, legend, curves)
+            drawn = rows[rows["measure"] == measure]
+            legend |= _draw_curves(panel, drawn, drawn if len(drawn) else rows, _colours_of(curves))
+            panel.set_title(_architecture_name(rows))
+        name = f"{curves['effect'].iloc[0]} index" if measure == "index" else measure
+        own[0].set_ylabel(plain(name.replace("_", " "), 30))
+        legend |= _draw_references(own, curves[curves["measure"] == measure])
+    _add_legend(figure, legend, curves)
     return figure
 
 
@@ -46,10 +48,10 @@ def overview_figure(curves: pd.DataFrame, titles: Mapping[tuple[str, str], str])
     legend: Legend = {}
     for place, (panel, ((effect, measure), title)) in enumerate(zip(axes, titles.items(), strict=True)):
         rows = curves[(curves["effect"] == effect) & (curves["measure"] == measure)]
-        legend |= draw_curves(panel, rows, curves, colours_of(curves)) | draw_references([panel], rows)
+        legend |= _draw_curves(panel, rows, curves, _colours_of(curves)) | _draw_references([panel], rows)
         panel.set(title=plain(title), ylabel=plain(measure.replace("_", " ")))
         panel.tick_params(labelbottom=place >= len(axes) - 3)
-    add_legend(figure, legend, curves)
+    _add_legend(figure, legend, curves)
     return figure
 
 
@@ -60,13 +62,14 @@ def rsa_figure(curves: pd.DataFrame) -> Figure:
     figure, axes = panels(len(architectures), _columns(len(architectures)), 2.5)
     legend: Legend = {}
     for panel, rows in zip(axes, architectures, strict=True):
-        legend |= draw_curves(panel, rows, rows, colours_of(curves))
+        legend |= _draw_curves(panel, rows, rows, _colours_of(curves))
         low, high = rows["noise_ceiling_low"].mean(), rows["noise_ceiling_high"].mean()
         if not np.isnan(low):
             legend["noise ceiling"] = panel.axhspan(low, high, color=BRAIN, alpha=0.25, linewidth=0.6)
-        panel.set(title=_architecture_name(rows), ylabel=f"correlation ({rows['method'].iloc[0].replace('_', ' ')})")
+        panel.set_title(_architecture_name(rows))
+    axes[0].set_ylabel(f"correlation ({curves['method'].iloc[0].replace('_', ' ')})")
     _share_range(axes)
-    add_legend(figure, legend, curves)
+    _add_legend(figure, legend, curves)
     return figure
 
 
@@ -85,16 +88,19 @@ def _architecture_name(rows: pd.DataFrame) -> str:
     return plain(min(rows["model"].unique(), key=len), 30)
 
 
-def colours_of(curves: pd.DataFrame) -> dict[str, str]:
+def _colours_of(curves: pd.DataFrame) -> dict[str, str]:
     return dict(zip(curves["model"][~curves["untrained"]].unique(), cycle(COLOURS)))
 
 
-def draw_curves(panel: Axes, rows: pd.DataFrame, layers: pd.DataFrame, colours: Mapping[str, str]) -> Legend:
+def _draw_curves(panel: Axes, rows: pd.DataFrame, layers: pd.DataFrame, colours: Mapping[str, str]) -> Legend:
     """A line and its 95% band for each model in `rows`, along the layers that occur in `layers`."""
     axis = layers.drop_duplicates("depth").sort_values("depth")
     legend: Legend = {}
-    for model, curve in rows.groupby("model", sort=False):
-        x = np.searchsorted(axis["depth"], curve["depth"])
+    models = rows.groupby("model", sort=False)
+    # With a single layer, the models stand side by side.
+    offsets = np.linspace(-0.5, 0.5, len(models) + 2)[1:-1] * (len(axis) == 1)
+    for offset, (model, curve) in zip(offsets, models, strict=True):
+        x = np.searchsorted(axis["depth"], curve["depth"]) + offset
         value, low, high = curve[["value", "ci_low", "ci_high"]].to_numpy(float).T
         control = model not in colours
         colour, order = colours.get(model, CONTROL), 2 if control else 3
@@ -128,12 +134,13 @@ def landmarks(extents: Sequence[str]) -> list[int]:
     return sorted(chosen)
 
 
-def draw_references(axes: Sequence[Axes], rows: pd.DataFrame) -> Legend:
+def _draw_references(axes: Sequence[Axes], rows: pd.DataFrame) -> Legend:
     """The brain's value and the human-like region of the measure in `rows`, on panels that share their range."""
     effect, measure, brain = rows[["effect", "measure", "brain"]].iloc[0]
     legend: Legend = {}
     if pd.notna(brain):
-        legend["brain"] = [panel.axhline(brain, color=BRAIN, linewidth=1) for panel in axes][0]  # noqa: RUF015
+        for panel in axes:
+            legend["brain"] = panel.axhline(brain, color=BRAIN, linewidth=1, zorder=1.5)
     heights = np.linspace(*_share_range(axes), 1000)
     margin: Callable[[float], float] = MARGINS.get((effect, measure), float)
     inside = heights[[margin(height) > 0 for height in heights]]
@@ -154,12 +161,17 @@ def _share_range(axes: Sequence[Axes]) -> tuple[float, float]:
     return low, high
 
 
-def add_legend(figure: Figure, legend: Legend, curves: pd.DataFrame) -> None:
-    """Beneath the panels, in as many columns as fit, and with the models first."""
+def _add_legend(figure: Figure, legend: Legend, curves: pd.DataFrame) -> None:
+    """With the models first: beside a single panel, or else beneath them all in as many columns as fit."""
     names = sorted(legend, key=lambda name: name.removesuffix(" (untrained)") not in set(curves["model"]))
     labels = [plain(name) for name in names]
     inches = [0.55 + 0.055 * len(label) for label in labels]
     width, height = figure.get_size_inches()
-    columns = len(labels) if sum(inches) < width else max(1, int(width / max(inches)))
-    figure.set_figheight(height + 0.15 * (math.ceil(len(labels) / columns) - 1))
-    figure.legend([legend[name] for name in names], labels, loc="outside lower center", ncols=columns)
+    handles = [legend[name] for name in names]
+    if len(figure.axes) == 1:
+        figure.set_figwidth(width + max(inches))
+        figure.legend(handles, labels, loc="outside right center")
+    else:
+        columns = len(labels) if sum(inches) < width else max(1, int(width / max(inches)))
+        figure.set_figheight(height + 0.15 * (math.ceil(len(labels) / columns) - 1))
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)

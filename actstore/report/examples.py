@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -34,8 +33,10 @@ def examples(table: pd.DataFrame, stimuli: str, models: Iterable[str], pictures:
             seen = dict(pictures(model, stimuli, list(rows["file"])))
             for picture in seen.values():
                 picture.thumbnail(THUMBNAIL)
-            groups = groupby(rows.to_dict("records"), _caption)
-            return [(caption, [seen[row["file"]] for row in group]) for caption, group in groups]
+            groups: dict[tuple[str, str], list[Image]] = {}
+            for row in rows.to_dict("records"):
+                groups.setdefault((str(row.get("item")), _caption(row)), []).append(seen[row["file"]])
+            return [(caption, group) for (_, caption), group in groups.items()]
     return []
 
 
@@ -59,5 +60,5 @@ def _chosen(table: pd.DataFrame) -> pd.DataFrame:
 
 def _caption(row: dict[str, str]) -> str:
     factors = {name: cell for name, cell in row.items() if name not in ("file", "item") and pd.notna(cell)}
-    described = ", ".join(f"{name.replace('_', ' ')} {cell}" for name, cell in factors.items())
+    described = "\n".join(f"{name}: {cell}".replace("_", " ") for name, cell in factors.items())
     return factors.get("condition") or described or row["file"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
 
 import pandas as pd
 from matplotlib.axis import Axis
@@ -16,12 +17,13 @@ from actstore.report.style import panels, plain, styled
 def matrix_figure(matrices: Mapping[str, pd.DataFrame], metric: str) -> Figure:
     """Labelled square matrices by title. Each has its own scale, since distances grow and shrink with depth."""
     alone = len(matrices) == 1
-    figure, axes = panels(len(matrices), 3, 4 if alone else 2, margin=0, widest=5 if alone else 2.8)
+    figure, axes = panels(len(matrices), 3, 4 if alone else 1.9, margin=0, widest=5 if alone else 2.8)
+    figure.set_layout_engine("compressed")
     for place, (panel, (title, matrix)) in enumerate(zip(axes, matrices.items(), strict=True)):
         image = panel.imshow(matrix.to_numpy(float), cmap="viridis", vmin=0)
         panel.set(title=plain(title, 26), xticks=[], yticks=[])
         if place % 3 == 0:
-            _name_cells(panel.yaxis, list(matrix.index), 40 if alone else 24)
+            _name_cells(panel.yaxis, [PurePosixPath(file).stem for file in matrix.index], 40 if alone else 24)
         bar = figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
         if place % 3 == 2 or place == len(axes) - 1:
             bar.set_label(f"{plain(metric, 20)} distance")

@@ -153,14 +153,14 @@ def rsa_curves(connection: Connection, models: Models = None) -> pd.DataFrame:
 
 def cka_cells(connection: Connection, models: Models = None) -> pd.DataFrame:
     """The columns of `cka`, with `label` and `other_label`, wherever either model is among `models`."""
-    query = f"""
-        select cka.*, ours.label, theirs.label as other_label
-        from cka join {LAYERS} as ours using (model, layer)
-        join {LAYERS} as theirs on theirs.model = other_model and theirs.layer = other_layer
-        where $models::varchar[] is null or list_has_any($models, [cka.model, other_model])
-        order by stimuli, cka.model, other_model, depth, other_depth
-    """
-    return _ask(connection, query, models=models)
+    query = "from cka where $models::varchar[] is null or list_has_any($models, [model, other_model])"
+    cells = _ask(connection, query, models=models)
+    for own, other in (("", "other_"), ("other_", "")):
+        side = f"stimuli, {own}model as model, {own}layer as layer, {own}depth as depth, {other}model as partner"
+        layers = _through_depth(connection, f"(select distinct {side} from cka)", "true", "stimuli, partner")
+        names = {"stimuli": "stimuli", "partner": f"{other}model"} | {n: own + n for n in ("model", "layer", "label")}
+        cells = cells.merge(layers[list(names)].rename(columns=names))
+    return cells.sort_values(["stimuli", "model", "other_model", "depth", "other_depth"], ignore_index=True)
 
 
 def studies(connection: Connection, models: Models = None) -> pd.DataFrame:
