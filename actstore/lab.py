@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from actstore.extract.job import Extracted
     from actstore.extract.request import ModelOptions
+    from actstore.finetune.settings import StudyOptions
     from actstore.query.metrics import Metric
     from actstore.query.verify import Damage
     from actstore.report.run import Outcome
@@ -156,6 +157,49 @@ class Lab:
         with self.cursor() as cursor:
             verdicts = verdicts_of(cursor, done.model, done.stimuli, names[0])
         return Outcome(verdicts, self.report(metric=names[0] if verdicts["metric"].count() else None))
+
+    @disk_errors_explained()
+    def finetune(
+        self,
+        model: str,
+        stimuli: str | Path,
+        *,
+        pretrained: bool = True,
+        seeds: int = 20,
+        name: str | None = None,
+        human: tuple[float, float, int] | None = None,
+        device: str = "auto",
+        **options: Unpack[StudyOptions],
+    ) -> dict[str, Any]:
+        """Train the seeds of a study that are not yet in the store. Returns its row of `finetune_summary`.
+
+        `human` is people's per cent correct: its mean, its standard deviation, and their number.
+        """
+        from actstore.finetune.design import Design
+        from actstore.finetune.job import Job
+        from actstore.finetune.statistics import Humans
+
+        humans = None if human is None else Humans.of(human)
+        (found,) = open_sets(self.store, stimuli, name)
+        return Job(Design.of(self.store, model, found, pretrained, options), seeds, humans, device).run()
+
+    @disk_errors_explained()
+    def gradcam(
+        self,
+        model: str,
+        stimuli: str | Path,
+        layers: Names = None,
+        *,
+        pretrained: bool = True,
+        out: str | Path | None = None,
+        device: str = "auto",
+    ) -> pd.DataFrame:
+        """Keep a study's Grad-CAM maps at these layers, and save overlays in `out`. Returns the regions' shares."""
+        from actstore.finetune.other_layers import gradcam
+        from actstore.finetune.study import Study
+
+        study = Study(self.store, model, stored_set(self.store, stimuli), pretrained)
+        return gradcam(study, as_list(layers), None if out is None else Path(out).expanduser(), device)
 
     def sql(self, query: str) -> DuckDBPyRelation:
         """Ask the results as they are now. Follow it with `.df()`, `.fetchall()` or `.show()`."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from actstore.cli import analysis, extraction, report, stimuli, store
+from actstore.cli import analysis, extraction, finetune, report, serve, stimuli, store
 from actstore.errors import ActstoreError, disk_errors_explained
 
 
@@ -29,6 +29,6 @@ def main() -> None:
     """
 
 
-for module in (report, extraction, analysis, store, stimuli):
+for module in (report, extraction, analysis, finetune, store, stimuli, serve):
     for command in module.COMMANDS:
         main.add_command(command)

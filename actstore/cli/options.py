@@ -25,7 +25,7 @@ def several(*names: str, **settings: Any) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=_split, **settings)
 
 
-def _triple(_: click.Context, __: click.Parameter, value: str | None) -> list[float] | None:
+def triple(_: click.Context, __: click.Parameter, value: str | None) -> list[float] | None:
     try:
         return None if value is None else [float(part) for part in value.split(",")]
     except ValueError:
@@ -84,8 +84,8 @@ model_options = _together(
     click.option("--as", "alias", metavar="NAME", help="What to call the model in the store."),
     click.option("--size", type=int, help="The side of the input, in pixels.  [default: the model's]"),
     click.option("--fit", type=click.Choice(["pad", "stretch", "crop"]), help="How to get there.  [default: pad]"),
-    click.option("--mean", metavar="R,G,B", callback=_triple, help="Taken from 0..1 values.  [default: the model's]"),
-    click.option("--std", metavar="R,G,B", callback=_triple, help="Then divides them.  [default: the model's]"),
+    click.option("--mean", metavar="R,G,B", callback=triple, help="Taken from 0..1 values.  [default: the model's]"),
+    click.option("--std", metavar="R,G,B", callback=triple, help="Then divides them.  [default: the model's]"),
     click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="The order that the weights expect."),
     click.option("--background", metavar="COLOUR", help="What shows through transparency.  [default: #808080]"),
     click.option(

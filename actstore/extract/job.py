@@ -38,9 +38,10 @@ class Extracted:
 def describe_model(store: Store, name: str, request: Request) -> Model:
     """The store's record if it is of this very request, which spares loading the model."""
     file_name(name)
-    if name in store.model_names() and (known := store.model(name)).request == request.to_json():
+    asked = request.as_recorded(store)
+    if name in store.model_names() and (known := store.model(name)).request == asked:
         return known
-    return Network.prepare(request).model(name)
+    return replace(Network.prepare(request).model(name), request=asked)
 
 
 class Job:

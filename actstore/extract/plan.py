@@ -77,7 +77,7 @@ class Plan:
 
 def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence[str]) -> Plan:
     """Plan for `layers` and for those extracted before, so that every layer covers every image."""
-    record = _record_of(stimuli)
+    record = record_of(stimuli)
     before = store.extraction(model.name, stimuli.name)
     images = {stimulus.digest: stimulus for stimulus in stimuli.stimuli}
     wanted = model.in_order({*before.layers, *layers})
@@ -115,7 +115,7 @@ def _computed(shards: Iterable[Shard]) -> list[Row]:
     return sorted({row for shard in shards for row in shard.computed})
 
 
-def _record_of(stimuli: StimulusSet) -> Set:
+def record_of(stimuli: StimulusSet) -> Set:
     table = table_of(stimuli.source)
     digests = {stimulus.name: stimulus.digest for stimulus in stimuli.stimuli}
     return Set(stimuli.name, stimuli.source, digests, list(stimuli.rows), file_digest(table) if table else "")

@@ -79,6 +79,12 @@ class Request:
     def to_json(self) -> Json:
         return {option.name: getattr(self, option.name) for option in fields(self) if option.name != "module"}
 
+    def as_recorded(self, store: Store) -> Json:
+        """A weights file inside the store is named from the store's root, so that the store can be moved."""
+        inside = self.weights and Path(self.weights).is_relative_to(store.path)
+        relative = {"weights": Path(str(self.weights)).relative_to(store.path).as_posix()} if inside else {}
+        return self.to_json() | relative
+
 
 def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Request]:
     """The store's name for a model, and all that is needed to build it.
@@ -90,7 +96,7 @@ def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Reque
         raise unknown("option", strange.pop(), sorted(ModelOptions.__optional_keys__))
     name, request = _base(store, model)
     if weights := options.get("weights"):
-        label, request = _with_weights(request, str(weights))
+        label, request = with_weights(request, str(weights))
         name += f":{label}"
     for option in ("size", "fit", "mean", "std", "channels", "background", "pool", "dtype"):
         value: Any = options.get(option)
@@ -108,8 +114,8 @@ def _base(store: Store, model: Any) -> tuple[str, Request]:
 
         return type(model).__name__, Request(MODULE, content=module_digest(model), module=model)
     request = Request(str(model))
-    if request.source in store.model_names() and not Path(model).is_file():
-        request = Request(**store.model(request.source).request)
+    if (recorded := store.request(request.source)) and not Path(model).is_file():
+        request = Request(**recorded)
         if request.weights and request.seed is None:  # a fine-tuned model's file is named from the store's root
             request = replace(request, weights=str(store.path / request.weights))
     elif request.is_onnx:
@@ -120,7 +126,7 @@ def _base(store: Store, model: Any) -> tuple[str, Request]:
     return str(model), request
 
 
-def _with_weights(request: Request, weights: str) -> tuple[str, Request]:
+def with_weights(request: Request, weights: str) -> tuple[str, Request]:
     if request.is_onnx or request.source == MODULE:
         raise ActstoreError("An .onnx file or a module brings its own weights. Leave out --weights.")
     if re.match(r"random(:|$)", weights):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +54,9 @@ class Study:
     def gradcam_command(self, layer: str) -> str:
         words = ["actstore", "gradcam", "--model", self.model, "--stimuli", self.stimuli, "--layers", layer]
         return shlex.join(words + ["--untrained"] * (not self.pretrained))
+
+    def lock(self) -> AbstractContextManager[None]:
+        return self.store.lock("finetune", str(self), waiting=f"working on {self}")
 
     def select(self, connection: DuckDBPyConnection, table: str, columns: str = "*") -> DuckDBPyConnection:
         return connection.execute(f"select {columns} from {table} where {OF_STUDY}", self.key)

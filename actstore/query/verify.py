@@ -10,6 +10,8 @@ from actstore.engine import Engine, task
 from actstore.query.matrices import matrix_array
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row, RowArray, by_shard
+from actstore.store.kept import Kept
+from actstore.store.records import VIEWS
 from actstore.store.results import connect
 from actstore.store.root import Store
 
@@ -46,12 +48,17 @@ def _arrays(store: Store) -> Iterator[tuple[RowArray, Sequence[Row], str]]:
     for model, name in store.extracted():
         found = Activations.of(store, model, name)
         remedy = f"actstore extract --model {model} --stimuli {name}"
+        if found.stimuli.source == VIEWS:  # fine-tuning extracts them again if it needs them
+            remedy = f"actstore remove --model {model} --stimuli {name}"
         if found.extraction.pending:
             say(f"{found} is unfinished and is not checked. To finish it: {remedy}")
             continue
         rows = [Row(number, digest) for digest, number in found.extraction.row_of.items()]
         for layer in found.extraction.stored:
-            yield found.array(layer), rows, f"{remedy} --layers {found.extraction.layers[0]}"
+            which = "" if found.stimuli.source == VIEWS else f" --layers {found.extraction.layers[0]}"
+            yield found.array(layer), rows, remedy + which
+
+    yield from ((it.array, it.rows, it.remedy) for it in Kept.under(store.folder("finetune")))
 
     with connect(store) as connection:
         runs = "select model, stimuli, metric, details from runs where command = 'distances' order by started"

@@ -42,17 +42,18 @@ def _check_letter_case(name: str, known: list[str], option: str) -> None:
             raise ActstoreError(f"{name} differs only in case from this store's {other}. Rename it with {option}.")
 
 
-def enter(store: Store, model: Model, stimuli: Set) -> None:
-    """Record the model and the set, and withdraw results that were computed for an earlier form of the set."""
+def enter(store: Store, model: Model | None, stimuli: Set) -> None:
+    """Record the set and any model, and withdraw results that were computed for an earlier form of the set."""
     with publish(store) as update:
-        check_model_name(store, model)
+        if model:
+            check_model_name(store, model)
+            list_model(update, model)
         check_set_name(store, stimuli)
         if stimuli.name in store.set_names() and store.set(stimuli.name).fingerprint != stimuli.fingerprint:
             _withdraw_results(store, update, stimuli)
-        list_model(update, model)
         _list_set(update, stimuli)
-    store.save(model)
-    store.save(stimuli)
+    for record in filter(None, (model, stimuli)):
+        store.save(record)
 
 
 def _withdraw_results(store: Store, update: Update, stimuli: Set) -> None:

@@ -31,7 +31,9 @@ class Kept:
             array = RowArray(folder, record["identity"], record["name"], tuple(record["shape"]), record["dtype"])
             return cls(array, record["files"], record["remedy"])
         except (FileNotFoundError, ValueError, KeyError) as error:
-            raise DamagedDataError(f"{folder / RECORD} is missing or damaged. Run the command that wrote it.") from error
+            raise DamagedDataError(
+                f"{folder / RECORD} is missing or damaged. Run the command that wrote it."
+            ) from error
 
     @classmethod
     def under(cls, folder: Path) -> Iterator[Kept]:

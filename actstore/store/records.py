@@ -14,6 +14,9 @@ from actstore.identity import fingerprint
 
 Json = dict[str, Any]
 
+# The source of a set that fine-tuning makes for itself, of rotated, flipped and zoomed pictures.
+VIEWS = "finetune:views"
+
 
 class Step(NamedTuple):
     """`relu`, or `max_pool` with square windows that give `size` by `size` values."""

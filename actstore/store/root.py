@@ -103,6 +103,12 @@ class Store:
             raise unknown("model in this store", name, known)
         return _read(self.record_path("models", name), Model.from_json)
 
+    def request(self, name: str) -> Json | None:
+        """How to build the fine-tuned network or the extracted model of this name, if there is one."""
+        if name in self._names("networks"):
+            return _read(self.record_path("networks", name), dict)
+        return self.model(name).request if name in self.model_names() else None
+
     def set(self, name: str) -> Set:
         if name not in (known := self.set_names()):
             raise unknown("stimulus set in this store", name, known)

@@ -8,17 +8,20 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import nn
 
 from actstore.errors import ActstoreError, listing
+from actstore.identity import file_digest
 
 State = dict[str, torch.Tensor]
 
 NESTINGS = ("state_dict", "model_state_dict", "model", "net", "network", "module", "weights")
 PREFIXES = ("module.", "_orig_mod.", "model.", "net.", "backbone.")
 PLAIN = (bool, int, float, str, tuple, type(None))
+# In a safetensors file's metadata: the path of a file, named by its digest, that has the rest of the weights.
+REST = "actstore.rest"
 
 
 def read_checkpoint(path: Path) -> State:
@@ -26,7 +29,7 @@ def read_checkpoint(path: Path) -> State:
     content: object
     try:
         if path.suffix == ".safetensors":
-            content = load_file(path)
+            content = _rest_of(path) | load_file(path)
         else:
             with torch.serialization.safe_globals([argparse.Namespace]):
                 content = torch.load(path, map_location="cpu", weights_only=True)
@@ -44,6 +47,18 @@ def read_checkpoint(path: Path) -> State:
     while prefix := next((p for p in PREFIXES if all(name.startswith(p) for name in state)), None):
         state = {name.removeprefix(prefix): value for name, value in state.items()}
     return {name.replace(".module.", "."): value for name, value in state.items()}
+
+
+def _rest_of(path: Path) -> State:
+    """The frozen weights that fine-tuned networks share."""
+    with safe_open(path, "pt") as file:
+        named = (file.metadata() or {}).get(REST)
+    if not named:
+        return {}
+    rest = path.parent / named
+    if not rest.is_file() or file_digest(rest) != rest.stem:
+        raise ActstoreError(f"{path} needs the frozen weights in {rest}, which have gone or changed. Restore them.")
+    return load_file(rest)
 
 
 def load_strictly(module: nn.Module, state: State, origin: str) -> nn.Module:
