@@ -85,7 +85,7 @@ class Engine:
 
         futures = self._client.compute(list(tasks), optimize_graph=False)
         position = {future.key: index for index, future in enumerate(futures)}
-        arrivals = as_completed(futures)
+        arrivals = as_completed(futures, loop=self._client.loop)
         try:
             while not arrivals.is_empty():
                 self._await_result(arrivals)

@@ -14,7 +14,7 @@ SEEDS = (0, 1, 2)
 MODELS = [
     ("vgg16", None, "default", "fc8"),
     ("resnet50", None, "default", "fc"),
-    ("vgg16", "random:0", ["input", "pool*", "conv[45]_*", "classifier.*"], "fc8"),
+    ("vgg16", "random:0", ["input", "pool*", "conv5_*", "classifier.*"], "fc8"),
 ]
 TABLE = """
     pivot (

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from support import write_noise
+from support import SIZE, tiny_net, write_noise
 
 import actstore
 
@@ -24,3 +24,16 @@ def lab(tmp_path):
 @pytest.fixture
 def photos(tmp_path):
     return write_noise(tmp_path / "photos", 5)
+
+
+@pytest.fixture(scope="session")
+def tiny_onnx(tmp_path_factory):
+    """`tiny_net` as a file, for commands that run in a process of their own."""
+    import torch
+
+    path = tmp_path_factory.mktemp("onnx") / "tiny.onnx"
+    example, free_batch = (torch.zeros(2, 3, SIZE, SIZE),), ({0: torch.export.Dim.DYNAMIC},)
+    torch.onnx.export(
+        tiny_net().eval(), example, path, dynamic_shapes=free_batch, output_names=["logits"], verbose=False
+    )
+    return path

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from actstore.console import say
+from actstore.effects.battery import BATTERY
 from actstore.effects.effect import Effect
 from actstore.effects.registry import effect_of_set
 from actstore.effects.table import Table
@@ -48,14 +49,14 @@ def _pair(records: Sequence[Set], effects: Sequence[Effect], *, named: bool) -> 
     by_set: dict[str, list[Effect]] = {}
     if not effects:
         # A plain folder of images may bear an effect's name by chance.
-        designed = [record.name for record in records if named or record.table_digest]
+        designed = [record.name for record in records if named or record.rows[0].keys() - {"file", "folder"}]
         by_set = {name: [effect] for name, effect in own.items() if effect and name in designed}
         if named and (nameless := [name for name in own if name not in by_set]):
             raise ActstoreError(f"{listing(nameless)} is not named after an effect. Name an --effect or a --contrast.")
     for effect in effects:
         free = [record for record in records if own[record.name] is None and (named or _fits(record, effect))]
         takers = [record for record in records if own[record.name] is effect] + free
-        if not takers and (named or effect_of_set(effect.name) is None):
+        if not takers and (named or effect not in BATTERY):
             takers = [record for record in records if named or _fits(record, effect)]
         if not takers:
             raise ActstoreError(f"No extracted set fits {effect.name}. Name one with --stimuli to see why.")

@@ -11,6 +11,7 @@ from actstore.effects.effect import Measures, OnUnits
 from actstore.effects.estimates import Estimate, co_moments, over_items, quotient, slope
 from actstore.effects.responses import consecutive, responsive
 from actstore.effects.table import Table
+from actstore.query.scan import Block
 from actstore.query.units import Units
 
 SLOTS = ("slot_1", "slot_2", "slot_3")
@@ -47,11 +48,11 @@ def multiple_objects(table: Table) -> list[OnUnits]:
     return [OnUnits(measure)]
 
 
-def _count(slots: Sequence[slice], block: np.ndarray, floor: float) -> int:
+def _count(slots: Sequence[slice], block: Block, floor: float) -> int:
     return sum(responses.shape[1] for responses in responsive(block, floor, slots))
 
 
-def _sums(slots: Sequence[slice], members: np.ndarray, block: np.ndarray, floor: float) -> np.ndarray:
+def _sums(slots: Sequence[slice], members: np.ndarray, block: Block, floor: float) -> np.ndarray:
     """End to end: each display's co-moments, each single image's sum, and the single images' dot products."""
     displays, singles = members.shape
     moments, sums, dots = np.zeros((displays, 6)), np.zeros(singles), np.zeros((singles, singles))

@@ -1,20 +1,18 @@
-"""Choosing the units of a block that respond. Blocks are (images, units)."""
+"""Choosing the units of a block that respond."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-SLAB_VALUES = 2**17
+from actstore.query.scan import Block, slabs
 
 
-def responsive(block: np.ndarray, floor: float, groups: Sequence[slice]) -> Iterator[np.ndarray]:
+def responsive(block: Block, floor: float, groups: Sequence[slice]) -> Iterator[np.ndarray]:
     """In float64 and a slab at a time, the units whose range exceeds `floor` within each group of rows."""
-    kept = np.ones(block.shape[1], bool)
-    for rows in groups:
-        kept &= np.ptp(block[rows], axis=0) > floor
-    units, width = np.flatnonzero(kept), max(256, SLAB_VALUES // len(block))
-    for start in range(0, len(units), width):
-        yield block.take(units[start : start + width], axis=1).astype(np.float64)
+    values = block.values
+    units = np.flatnonzero(np.all([np.ptp(values[rows], axis=0) > floor for rows in groups], axis=0))
+    for slab in slabs(values if len(units) == values.shape[1] else values.take(units, axis=1), narrowest=256):
+        yield slab.astype(np.float64)
 
 
 def normalise(responses: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from actstore.effects.effect import Measures, OnUnits
 from actstore.effects.estimates import Estimate, co_moments, pearson
 from actstore.effects.responses import consecutive, normalise, responsive
 from actstore.effects.table import Table
+from actstore.query.scan import Block
 from actstore.query.units import Units
 
 SILENT = 0.01
@@ -36,7 +37,7 @@ def along_morph_lines(table: Table) -> list[OnUnits]:
     return [OnUnits(partial(_correlate, partial(_morph_moments, slices, ends), files))]
 
 
-def _morph_moments(lines: Sequence[slice], ends: Sequence[int], block: np.ndarray, floor: float) -> np.ndarray:
+def _morph_moments(lines: Sequence[slice], ends: Sequence[int], block: Block, floor: float) -> np.ndarray:
     total = np.zeros(6)
     for responses in map(normalise, responsive(block, floor, [slice(None)])):
         # The greatest is undefined if any is.
@@ -54,7 +55,7 @@ def shapes_against_textures(table: Table) -> list[OnUnits]:
     return [OnUnits(partial(_correlate, partial(_kind_moments, slices), files))]
 
 
-def _kind_moments(kinds: Sequence[slice], block: np.ndarray, floor: float) -> np.ndarray:
+def _kind_moments(kinds: Sequence[slice], block: Block, floor: float) -> np.ndarray:
     total = np.zeros(6)
     for responses in responsive(block, floor, kinds):
         total += _where_defined(*(sparseness(normalise(responses[kind])) for kind in kinds))

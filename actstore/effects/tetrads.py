@@ -17,6 +17,7 @@ from actstore.effects.effect import Measures, OnUnits
 from actstore.effects.estimates import Estimate, mean, over_items, ratio
 from actstore.effects.responses import responsive
 from actstore.effects.table import Table
+from actstore.query.scan import Block
 from actstore.query.units import Units
 
 LEVELS = ("1", "2")
@@ -81,14 +82,14 @@ class Tetrads:
         return Band(band.floor, band.low + chosen * width, width, count, wanted - int(at_or_above[chosen]) + count)
 
 
-def _interactions(corners: np.ndarray, block: np.ndarray, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _interactions(corners: np.ndarray, block: Block, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Responses (images, units), and the strengths (items, units) that they would give if normalised."""
     for responses in responsive(block, floor, [slice(None)]):
         r11, r12, r21, r22 = responses[corners]
         yield responses, np.abs(r11 + r22 - r12 - r21) / np.ptp(responses, axis=0)
 
 
-def _histogram(corners: np.ndarray, block: np.ndarray, band: Band) -> np.ndarray:
+def _histogram(corners: np.ndarray, block: Block, band: Band) -> np.ndarray:
     """The counts in the band's bins, followed by the count of all strengths."""
     counts = np.zeros(BINS + 1, np.int64)
     for _, strengths in _interactions(corners, block, band.floor):
@@ -102,7 +103,7 @@ def _histogram(corners: np.ndarray, block: np.ndarray, band: Band) -> np.ndarray
 Strongest = tuple[np.ndarray, np.ndarray]
 
 
-def _strongest(corners: np.ndarray, block: np.ndarray, band: Band) -> Strongest:
+def _strongest(corners: np.ndarray, block: Block, band: Band) -> Strongest:
     above, within = np.zeros((corners.shape[1], 2)), [np.empty((0, 5))]
     for responses, strengths in _interactions(corners, block, band.floor):
         item, unit = np.nonzero((strengths >= band.low) & (strengths > WEAKEST))

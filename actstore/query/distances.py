@@ -15,7 +15,7 @@ from actstore.console import size
 from actstore.engine import Engine, task
 from actstore.errors import ActstoreError
 from actstore.query.metrics import Metric, Summary, Summation
-from actstore.query.scan import Family, Steps, families
+from actstore.query.scan import Block, Family, Steps, families
 from actstore.query.tiles import Point, Tile, tile_pairs
 from actstore.store.activations import Activations
 
@@ -52,14 +52,12 @@ def tile_task(family: Family, tile: Tile, metrics: Mapping[str, Metric]) -> Dela
 
 def _sums(family: Family, tile: Tile, summaries: Iterable[Summary], span: range) -> Totals:
     totals: Totals = {}
-    read = family.read if any(summary.whole for summary in summaries) else family.blocks
-    for steps, rows in read(tile.rows, span):
-        block = tile.averaged(rows)
+    read = family.whole if any(summary.whole for summary in summaries) else family.blocks
+    for steps, block in read(tile.rows, span):
+        values = tile.averaged(block.values)
         for summary in summaries:
-            _add(
-                totals,
-                {(steps, summary): summary.add(summary.whole(block) if summary.whole else block, tile)},
-            )
+            prepared = Block(summary.whole(values) if summary.whole else values, block.constant)
+            _add(totals, {(steps, summary): summary.add(prepared, tile)})
     return totals
 
 

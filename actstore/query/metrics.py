@@ -1,6 +1,6 @@
 """Distance metrics. Each is a sum that can be taken over blocks of units, and a finishing step.
 
-Blocks are (points, units). Sums are in float64, and results mean what `scipy.spatial.distance` means.
+Sums are in float64, and results mean what `scipy.spatial.distance` means.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ from uuid import uuid4
 import numpy as np
 
 from actstore.errors import ActstoreError, unknown
-from actstore.query.scan import slabs
+from actstore.query.scan import Block, slabs
 from actstore.query.tiles import Tile
 
-Summation = Callable[[np.ndarray, Tile], Any]
+Summation = Callable[[Block, Tile], Any]
 # Reads the layer once more, to take a sum for a tile.
 Again = Callable[[Summation, Tile], np.ndarray]
 
@@ -58,23 +58,32 @@ class Moments:
     apart: np.ndarray
 
 
-def products(block: np.ndarray, tile: Tile) -> Products:
-    count, split = len(block), tile.split
-    total = Products(block.shape[1], np.zeros(count), np.zeros(count), np.zeros((split or count, count - split)))
-    for slab in slabs(block):
+def products(block: Block, tile: Tile) -> Products:
+    (count, units), split = block.values.shape, tile.split
+    # The constant units add the same to every sum.
+    shared = block.constant.astype(np.float64)
+    square = shared @ shared
+    sums, squares = np.full(count, shared.sum()), np.full(count, square)
+    dots = np.full((split or count, count - split), square)
+    ones = np.ones(0)
+    for slab in slabs(block.values):
         values = slab.astype(np.float64)
-        dots = values[: split or count] @ values[split:].T
-        total.dots += dots
-        total.sums += values @ np.ones(values.shape[1])
-        total.squares += np.vecdot(values, values) if split else dots.diagonal()
-    return total
+        ones = ones if len(ones) == values.shape[1] else np.ones(values.shape[1])
+        sums += values @ ones
+        squares += np.vecdot(values, values)
+        if tile.is_sparse:
+            for u, v in zip(*tile.pairs, strict=True):
+                dots[u, v] += values[u] @ values[v]
+        else:
+            dots += values[: split or count] @ values[split:].T
+    return Products(units + len(shared), sums, squares, dots)
 
 
-def powered_differences(power: int, block: np.ndarray, tile: Tile) -> np.ndarray:
+def powered_differences(power: int, block: Block, tile: Tile) -> np.ndarray:
     """Σ |u - v|^power for each pair. A float32 difference is exact for close values, and within 6e-8 for others."""
     left, right = tile.pairs
     total = np.zeros(len(left))
-    for slab in slabs(block, narrowest=2048):
+    for slab in slabs(block.values, narrowest=2048):
         ones = np.ones(slab.shape[1])
         for start in range(0, len(left), PAIRS_AT_ONCE):
             some = slice(start, start + PAIRS_AT_ONCE)
@@ -173,8 +182,8 @@ def metric(function: Callable[[np.ndarray, np.ndarray], float]) -> Callable[[np.
     if function.__name__ in BUILT_IN:
         raise ActstoreError(f"{function.__name__} is a built-in metric. Give your function another name.")
 
-    def each_pair(rows: np.ndarray, tile: Tile) -> np.ndarray:
-        pairs = zip(*tile.pairs, strict=True)
+    def each_pair(block: Block, tile: Tile) -> np.ndarray:
+        rows, pairs = block.values, zip(*tile.pairs, strict=True)
         return np.array([function(rows[u].astype(np.float64), rows[v].astype(np.float64)) for u, v in pairs], float)
 
     # The function may have been edited, so results from an earlier definition of it never count as done.

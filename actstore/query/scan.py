@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row, RowArray
-from actstore.store.derived import derive
+from actstore.store.derived import derive, relu
 from actstore.store.records import Step
 
 Steps = tuple[Step, ...]
@@ -21,6 +23,27 @@ BLOCK_BYTES = 4_000_000
 # A task reads about this much, unless that would make more than MOST_PARTS of one family.
 PART_BYTES = 100_000_000
 MOST_PARTS = 8
+MOSTLY_VARYING = 0.6
+RELU = Step("relu")
+
+
+class Block(NamedTuple):
+    """Some units of a layer: `values` is (rows, units), and `constant` has those that are the same in all rows."""
+
+    values: np.ndarray
+    constant: np.ndarray = np.empty(0, np.float32)
+
+    @classmethod
+    def without_constants(cls, values: np.ndarray) -> Block:
+        """Most units see only the background of a drawing. Setting them aside pays if they are many."""
+        sample = values[:, :: max(1, values.shape[1] // 256) | 1]
+        if (sample != sample[0]).any(axis=0).mean() > MOSTLY_VARYING:
+            return cls(values)
+        varies = (values[1:] != values[0]).any(axis=0)
+        return cls(values.take(np.flatnonzero(varies), axis=1), values[0, ~varies])
+
+    def rectified(self) -> Block:
+        return Block(relu(self.values), relu(self.constant[None])[0])
 
 
 @dataclass(frozen=True)
@@ -42,18 +65,28 @@ class Family:
         count = min(chunks, MOST_PARTS, math.ceil(rows * self.array.row_bytes / PART_BYTES))
         return [range(a, b) for a, b in pairwise(chunks * part // count for part in range(count + 1))]
 
-    def blocks(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, np.ndarray]]:
-        """Each member's values within `span`, as (rows, units), a few chunks at a time."""
+    def blocks(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, Block]]:
+        """Each member's values within `span`, a few chunks at a time."""
         chunks = max(1, BLOCK_BYTES // (len(rows) * self.array.chunk_channels * self.array.channel_bytes))
         for start in range(span.start, span.stop, chunks):
-            yield from self.read(rows, range(start, min(start + chunks, span.stop)))
+            yield from self._read(rows, range(start, min(start + chunks, span.stop)), Block.without_constants)
 
-    def read(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, np.ndarray]]:
-        known: dict[Steps, np.ndarray] = {(): self.array.read(rows, span).astype(np.float32, copy=False)}
-        for steps in sorted(self.members, key=len):
-            done = max(length for length in range(len(steps) + 1) if steps[:length] in known)
-            known[steps] = derive(known[steps[:done]], steps[done:])
-            yield steps, known[steps].reshape(len(rows), -1)
+    def whole(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, Block]]:
+        """Each member's values within `span`, at once and with every unit in its place."""
+        return self._read(rows, span, Block)
+
+    def _read(
+        self, rows: Sequence[Row], span: range, as_block: Callable[[np.ndarray], Block]
+    ) -> Iterator[tuple[Steps, Block]]:
+        source = self.array.read(rows, span).astype(np.float32, copy=False)
+        # A ReLU commutes with max-pooling, so it is left until last, when there are fewest values.
+        by_pooling = defaultdict(list)
+        for steps in self.members:
+            by_pooling[tuple(step for step in steps if step != RELU)].append(steps)
+        for pooling, variants in by_pooling.items():
+            block = as_block(derive(source, pooling).reshape(len(rows), -1))
+            for steps in variants:
+                yield steps, block.rectified() if RELU in steps else block
 
 
 def families(activations: Activations, layers: Sequence[str]) -> list[Family]:
@@ -64,7 +97,7 @@ def families(activations: Activations, layers: Sequence[str]) -> list[Family]:
     return list(found.values())
 
 
-def slabs(block: np.ndarray, values: int = 2**16, narrowest: int = 1024) -> Iterator[np.ndarray]:
+def slabs(block: np.ndarray, values: int = 2**17, narrowest: int = 1024) -> Iterator[np.ndarray]:
     """A block's columns, few enough at a time that float64 copies of them stay small."""
     width = max(narrowest, values // len(block))
     return (block[:, start : start + width] for start in range(0, block.shape[1], width))

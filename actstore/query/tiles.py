@@ -14,8 +14,8 @@ from actstore.store.arrays import Row
 Point = tuple[Row, ...]
 Pairs = tuple[np.ndarray, np.ndarray]
 
-# Up to this many rows, multiplying all of them together costs little more than reading them.
-SPARSE_ROWS = 12
+# The fewer the images in a tile, the more units are constant over them; but each tile costs a task.
+SPARSE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Tile:
             return self.listed
         left, right = np.indices((self.split, count - self.split)) if self.split else np.triu_indices(count, 1)
         return left.ravel(), right.ravel() + self.split
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether its pairs are quicker to take one by one than all together."""
+        return self.listed is not None and len(self.listed[0]) <= 2 * len(self.points)
 
     @property
     def rows(self) -> list[Row]:

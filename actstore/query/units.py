@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, TypeVar
 
-import numpy as np
-
 from actstore.console import size
 from actstore.engine import Engine, task
 from actstore.errors import ActstoreError
-from actstore.query.scan import Family, families
+from actstore.query.scan import Block, Family, families
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row
 
@@ -37,12 +35,12 @@ class Units:
 
     def total(
         self,
-        summarise: Callable[[np.ndarray, Any], Total],
+        summarise: Callable[[Block, Any], Total],
         files: Sequence[str],
         settings: Mapping[str, Any],
         combine: Callable[[Total, Total], Total] = operator.add,
     ) -> dict[str, Total]:
-        """For each layer in `settings`, `summarise(block, its setting)` combined over blocks of (files, units)."""
+        """For each layer in `settings`, `summarise(block, its setting)` combined over the blocks of `files`."""
         rows = self.activations.rows(files)
         groups = families(self.activations, list(settings))
         tasks = []
@@ -61,15 +59,15 @@ class Units:
         return totals
 
 
-def _peak(block: np.ndarray, _: None) -> float:
-    return float(max(block.max(), -block.min()))
+def _peak(block: Block, _: None) -> float:
+    return float(max(max(part.max(initial=0), -part.min(initial=0)) for part in block))
 
 
 def _summarise(
     family: Family,
     rows: Sequence[Row],
     span: range,
-    summarise: Callable[[np.ndarray, Any], Total],
+    summarise: Callable[[Block, Any], Total],
     settings: Mapping[str, Any],
     combine: Callable[[Total, Total], Total],
 ) -> dict[str, Total]:

@@ -7,10 +7,9 @@ import numpy as np
 from actstore.store.records import Step
 
 
-def relu(values: np.ndarray, step: Step) -> np.ndarray:
+def relu(values: np.ndarray, _: Step | None = None) -> np.ndarray:
     # Against a row of zeros NumPy takes its vector loop, which it does not against a scalar.
-    flat = values.reshape(len(values), -1)
-    return np.maximum(flat, np.zeros(flat.shape[1], flat.dtype)).reshape(values.shape)
+    return np.maximum(values, np.zeros(values.shape[1:], values.dtype))
 
 
 def max_pool(values: np.ndarray, step: Step) -> np.ndarray:

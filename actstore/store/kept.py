@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,17 +47,17 @@ class Kept:
         described = all((self.array.folder / name).exists() for name in (RECORD, "zarr.json"))
         return described and self.array.intact(self.rows) == set(self.rows)
 
-    def write(self, values: Sequence[np.ndarray] | np.ndarray) -> None:
+    def write(self, values: Iterable[np.ndarray]) -> None:
         """Only one writer at a time may call this. The record goes last, so it vouches for the rows."""
         from actstore.store.metadata import describe_array, describe_group
 
-        array = self.array
+        array, remaining = self.array, iter(values)
         describe_group(array.folder.parent, self.files, {})
         describe_array(array, len(self.files))
         clear_drafts(array.folder)
         for shard, rows in by_shard(self.rows).items():
             with array.writing(shard) as writer:
                 for row in rows:
-                    array.add(writer, row, values[row.number].astype(array.dtype))
+                    array.add(writer, row, next(remaining).astype(array.dtype))
         record = {name: getattr(array, name) for name in ("identity", "name", "shape", "dtype")}
         write_file(array.folder / RECORD, json.dumps(record | {"files": self.files, "remedy": self.remedy}).encode())
