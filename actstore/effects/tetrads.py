@@ -99,7 +99,8 @@ def _histogram(corners: np.ndarray, block: Block, band: Band) -> np.ndarray:
     return counts
 
 
-# Each item's (Σ ratio, defined ratios) above the band; and within it, rows of (strength, item, Σ ratio, defined, count).
+# Above the band, each item's (Σ ratio, defined ratios).
+# Within it, rows of (strength, item, Σ ratio, defined, count).
 Strongest = tuple[np.ndarray, np.ndarray]
 
 

@@ -72,7 +72,7 @@ def products(block: Block, tile: Tile) -> Products:
         sums += values @ ones
         squares += np.vecdot(values, values)
         if tile.is_sparse:
-            for u, v in zip(*tile.pairs, strict=True):
+            for u, v in set(zip(*tile.pairs, strict=True)):
                 dots[u, v] += values[u] @ values[v]
         else:
             dots += values[: split or count] @ values[split:].T
