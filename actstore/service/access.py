@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import ipaddress
 import re
+from contextlib import suppress
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
@@ -65,7 +66,8 @@ class Gate:
 
         headers, for_data = Headers(scope=scope), scope["path"].startswith("/api/")
         refused = _unless_token(headers, for_data, self.token) if self.token else _unless_local(headers, for_data)
-        await (refused or self.app)(scope, receive, send_guarded)
+        with suppress(TimeoutError):
+            await (refused or self.app)(scope, receive, send_guarded)
 
 
 def _unless_token(headers: Headers, for_data: bool, token: str) -> Response | None:

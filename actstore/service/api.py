@@ -1,14 +1,17 @@
 """The API's routes. Names go in the query string, since they may hold slashes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Send
 
+from actstore.console import say
+from actstore.errors import DamagedDataError
 from actstore.query.metrics import METRICS
 from actstore.service import database, views
 from actstore.service.backend import MEDIA_TYPES, backend_of, computed
@@ -91,19 +94,27 @@ async def picture(request: Request, given: Annotated[Picture, Query()]) -> Respo
     return await computed(request, "png", views.picture, given.model, given.stimuli, given.file)
 
 
+class SliceResponse(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except DamagedDataError as error:  # too late for a status: the connection breaks, short of the stated length
+            say(str(error))
+
+
 @router.get("/activations")
 async def activations(request: Request, given: Annotated[Slice, Query()]) -> Response:
     """Part or all of a layer as a .npy file, with one row an image."""
     backend = backend_of(request)
 
-    def begin() -> tuple[LayerSlice, Any, memoryview]:
+    def begin() -> tuple[LayerSlice, Iterator[memoryview], memoryview]:
         found = backend.extraction(given.model, given.stimuli)
         files = chosen_files(found, given.rows, given.file)
         part = LayerSlice(found, given.layer, files, given.channels, backend.limits)
         pieces = part.pieces()
         return part, pieces, next(pieces)
 
-    # Damage in the first piece gets its message. Later it can only break the connection, short of the stated length.
+    # The first piece is read before the status is sent, so that a fault in it gets its message.
     part, pieces, first = await to_thread.run_sync(begin, limiter=backend.readers)
 
     async def content() -> AsyncIterator[bytes | memoryview]:
@@ -112,7 +123,7 @@ async def activations(request: Request, given: Annotated[Slice, Query()]) -> Res
         while piece := await to_thread.run_sync(next, pieces, None, limiter=backend.readers):
             yield piece
 
-    return StreamingResponse(content(), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
+    return SliceResponse(content(), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
 
 
 @router.get("/distances")

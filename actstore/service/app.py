@@ -13,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from actstore.errors import ActstoreError
 from actstore.lab import Lab
@@ -24,6 +25,26 @@ from actstore.service.read_only import forbid_writes
 from actstore.service.worker import STATUS, kind_of
 
 STATIC = Path(__file__).with_name("static")
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """httptools sends a slice without copying it, as h11 would, but left alone it reads headers without end."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > REQUEST_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"A request's address and headers may have {REQUEST_BYTES:,} bytes at most.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
 
 async def _mistake(_: Request, error: ActstoreError) -> Response:
@@ -77,12 +98,10 @@ def create_app(lab: Lab, limits: Limits, token: str | None) -> ASGIApp:
 def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, announce: Callable[[str], None]) -> None:
     """Answer requests until interrupted. `announce` is given the address once it can be reached."""
     check_address(host, token)
-    forbid_writes(lab.store.require().path)
+    lab.store.require()
     config = uvicorn.Config(
         create_app(lab, limits, token),
-        # Unlike httptools, h11 bounds what it reads of a request's address and headers.
-        http="h11",
-        h11_max_incomplete_event_size=REQUEST_BYTES,
+        http=BoundedProtocol,
         ws="none",
         limit_concurrency=CONNECTIONS,
         timeout_graceful_shutdown=2,
@@ -92,6 +111,7 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
         log_level="warning",
     )
     with _listening(host, port) as listener:
+        forbid_writes(lab.store.path)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
 

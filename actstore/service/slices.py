@@ -15,7 +15,7 @@ from actstore.store.derived import derive
 from actstore.store.formats import npy_header
 
 # Read at a time for each client: enough to repay a hand-over between threads.
-PIECE_BYTES = 4_000_000
+PIECE_BYTES = 8_000_000
 
 
 def span(name: str, text: str, length: int) -> range:
@@ -64,7 +64,12 @@ class LayerSlice:
             rows = self._rows[top : top + height]
             for left in range(0, len(chunks), width):
                 part = chunks[left : left + width]
-                values = derive(self._array.read(rows, part), self._steps).reshape(len(rows), -1, *self.shape[2:])
+                values = self._derived(self._array.read(rows, part)).reshape(len(rows), -1, *self.shape[2:])
                 offset = part.start * self._per_chunk
                 wanted = values[:, max(0, self._channels.start - offset) : self._channels.stop - offset]
                 yield np.ascontiguousarray(wanted).reshape(-1).view(np.uint8).data
+
+    def _derived(self, stored: np.ndarray) -> np.ndarray:
+        """Steps work within a channel, and are quicker on many short rows than on one long one."""
+        by_channel = self._steps and stored.ndim == 4
+        return derive(stored.reshape(-1, 1, *stored.shape[2:]) if by_channel else stored, self._steps)

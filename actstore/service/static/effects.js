@@ -16,7 +16,8 @@ export function effects(node) {
     const [verdicts, analysed] = await Promise.all([json("explorer/verdicts"), json("explorer/analysed")]);
     if (!analysed.length) return show(node, advice("No effects have been analysed yet.", "actstore run --model vgg16"));
     const metric = pick(distinct(analysed, "metric"), given.get("metric"), "euclidean");
-    const battery = pick(distinct(verdicts, "battery"), given.get("battery"));
+    const batteries = distinct(verdicts, "battery");
+    const battery = pick(batteries, given.get("battery"));
     const cells = verdicts.filter((row) => row.battery === battery && [metric, null].includes(row.metric));
 
     const effect = pick(distinct(analysed, "effect"), given.get("effect"), cells[0]?.effect);
@@ -34,7 +35,7 @@ export function effects(node) {
       verdictPane,
       el("h2", {}, "Verdicts"),
       el("p.note", {}, "Does the output layer show what brains show? Click a cell to follow it through depth."),
-      el("div.controls", {}, choice("Stimuli", "battery", distinct(verdicts, "battery"), battery)),
+      batteries.length > 1 && el("div.controls", {}, choice("Stimuli", "battery", batteries, battery)),
       verdictTable(cells, chosen),
     );
     show(

@@ -10,7 +10,8 @@ from effects join layers using (model, layer, depth)
 where effect = 'mirror_confusion' and metric = 'euclidean'
 order by model, stimuli, depth`,
 
-  "Which layer comes nearest to the brain?": `select model, stimuli, effect, measure, metric, layer, e.value, p.value as brain
+  "Which layer comes nearest to the brain?": `select model, stimuli, effect, measure, metric,
+    layer, e.value, p.value as brain
 from effects as e join published as p using (effect, measure)
 where subject = 'brain'
 qualify row_number() over (
@@ -25,7 +26,8 @@ order by all`,
 ) on metric in ('euclidean', 'cosine') using first(value)
 order by all`,
 
-  "Items that go against their effect": `select model, stimuli, effect, measure, metric, item, i.value, e.value as effect_value
+  "Items that go against their effect": `select model, stimuli, effect, measure, metric, item,
+    i.value, e.value as effect_value
 from effect_items as i
 join effects as e using (model, stimuli, effect, measure, metric, layer)
 join models using (model)

@@ -40,12 +40,13 @@ function start(study) {
 
 function studyButton(study, place, ariaPressed) {
   const spread = study.validation_accuracy_sd === null ? "" : ` ± ${number(study.validation_accuracy_sd, 1)}`;
+  const accuracy = `${number(study.validation_accuracy, 1)}${spread}%`;
   const people = study.human_accuracy === null ? "" : `; people ${number(study.human_accuracy, 1)}%`;
   return el(
     "button",
     { id: `study-${place}`, ariaPressed, onclick: () => go({ ...keyOf(study), layer: null, start: null }) },
     el("span", {}, study.model, el("small", {}, `${study.stimuli}, ${start(study)}`)),
-    el("span.value", {}, `${number(study.validation_accuracy, 1)}${spread}%`, el("small", {}, `n = ${study.seeds}${people}`)),
+    el("span.value", {}, accuracy, el("small", {}, `n = ${study.seeds}${people}`)),
   );
 }
 
@@ -55,7 +56,8 @@ async function gradcam(study, given) {
   const { overlays, more, shares } = await json("explorer/gradcam", asked);
   const layers = distinct(shares, "layer");
   const layer = pick(layers, given.get("layer"), study.gradcam_layer);
-  const turn = (text, by, disabled) => el("button", { id: text, disabled, onclick: () => go({ start: first + by }) }, text);
+  const turn = (text, by, disabled) =>
+    el("button", { id: text, disabled, onclick: () => go({ start: first + by }) }, text);
   const regions = shares.filter((row) => row.layer === layer);
   return [
     el("h2", {}, "Where the network looks"),

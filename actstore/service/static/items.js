@@ -5,7 +5,7 @@ import { choice, el, image, later, number } from "./parts.js";
 import { distinct, pick } from "./state.js";
 
 const ORDERS = ["highest first", "lowest first"];
-const ITEMS_AT_A_TIME = 4;
+const ITEMS_AT_A_TIME = 6;
 const PICTURES_AT_A_TIME = 16;
 
 export async function items({ effect, stimuli, model: models, metric }, given) {
@@ -24,12 +24,12 @@ export async function items({ effect, stimuli, model: models, metric }, given) {
   const ranked = all.filter((row) => row.measure === measure);
   if (order !== ORDERS[0]) ranked.sort((a, b) => (a.value ?? Infinity) - (b.value ?? Infinity));
   const card = ({ item, value }) => {
-    const rows = table.filter((row) => row.item === item);
+    const rows = [...Map.groupBy(table.filter((row) => row.item === item), (row) => row.condition).values()].flat();
     const title = el("h3", {}, item, el("span.value", {}, number(value, 3)));
     return el("article", {}, title, pictures(rows.length ? rows : table.filter((row) => row.file === item)));
   };
   return [
-    el("h2", {}, `The ${ranked.length} items behind it`),
+    el("h2", {}, `Item by item (${ranked.length})`),
     el(
       "div.controls",
       {},

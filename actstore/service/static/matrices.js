@@ -4,6 +4,9 @@ import { json } from "./api.js";
 import { advice, choice, el, figure, fill, show } from "./parts.js";
 import { distinct, go, pick } from "./state.js";
 
+// So that holding down an arrow key does not compute every layer on the way.
+const PAUSE_MS = 120;
+
 export function matrices(node) {
   const [controls, drawing] = [el("div.controls"), el("div.drawing")];
   const list = el("div.layers", { role: "group", ariaLabel: "Layers", onkeydown: step });
@@ -39,12 +42,13 @@ export function matrices(node) {
     );
     const chosen = { model, stimuli, layer, metric, rows: `0:${count}` };
     const numbers = { csv: "distances", npy: "distances" };
-    fill(drawing, () => figure("explorer/matrix-figure", chosen, `${stimuli} ${layer} ${metric}`, numbers));
+    fill(drawing, () => figure("explorer/matrix-figure", chosen, `${stimuli} ${layer} ${metric}`, numbers), PAUSE_MS);
   };
 }
 
 function layerButton({ layer, label, shape }, chosen) {
-  const properties = { id: `layer-${layer}`, title: layer, ariaPressed: layer === chosen, onclick: () => go({ layer }) };
+  const onclick = () => go({ layer });
+  const properties = { id: `layer-${layer}`, title: layer, ariaPressed: layer === chosen, onclick };
   return el("button", properties, label ?? layer, el("small", {}, shape.join("×")));
 }
 

@@ -19,10 +19,13 @@ function shown(children) {
   return [children].flat(Infinity).filter((child) => child || child === 0);
 }
 
-// Dim a node until `make` gives its new content. Only the latest call for a node counts.
-export async function fill(node, make) {
+// Dim a node until `make` gives its new content. Only the latest call for a node counts, and one that is
+// overtaken within `pause` milliseconds is never made.
+export async function fill(node, make, pause = 0) {
   const turn = (node.turn = {});
   node.ariaBusy = "true";
+  if (pause) await new Promise((resume) => setTimeout(resume, pause));
+  if (node.turn !== turn) return;
   let content;
   try {
     content = await make();
@@ -73,16 +76,20 @@ export function table(header, rows) {
   return el("div.scroll", {}, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
 }
 
+function briefAddress(content) {
+  const address = URL.createObjectURL(content);
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  return address;
+}
+
 export async function image(path, parameters, alt) {
-  const node = el("img", { alt, src: URL.createObjectURL(await blob(path, parameters)) });
+  const node = el("img", { alt, src: briefAddress(await blob(path, parameters)) });
   await node.decode();
   return node;
 }
 
 export async function save(name, response) {
-  const link = el("a", { download: name, href: URL.createObjectURL(await response.blob()) });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  el("a", { download: name, href: briefAddress(await response.blob()) }).click();
 }
 
 // A button for each format of `formats`, which maps it to its route.
