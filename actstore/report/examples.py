@@ -17,6 +17,7 @@ Pictures = Callable[[str, str, Sequence[str]], Iterable[tuple[str, Image]]]
 Groups = list[tuple[str, list[Image]]]
 MOST_EXAMPLES = 8
 MOST_CLASSES = 8
+MOST_OF_A_CLASS = 6
 THUMBNAIL = (160, 160)
 
 
@@ -44,7 +45,7 @@ def by_class(overlays: Iterable[tuple[str, str, Image]]) -> Groups:
     """The first few pictures of each class, from (file, label, picture)."""
     classes: dict[str, list[Image]] = {}
     for _, label, picture in overlays:
-        if len(classes.setdefault(label, [])) < MOST_EXAMPLES // 2:
+        if len(classes.setdefault(label, [])) < MOST_OF_A_CLASS:
             classes[label].append(picture)
     return sorted(classes.items())[:MOST_CLASSES]
 

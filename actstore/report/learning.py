@@ -1,4 +1,4 @@
-"""The figure of a fine-tuning study."""
+"""The figures of a fine-tuning study."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from actstore.report.examples import Groups
 from actstore.report.style import BRAIN, COLOURS, CONTROL, REGION, panels, plain, styled
 
 SPLITS = {"training": CONTROL, "validation": COLOURS[0]}
@@ -35,6 +36,20 @@ def study_figure(curves: pd.DataFrame, confusion: pd.DataFrame, summary: pd.Seri
     loss.set(title="Loss", ylabel="cross-entropy", ylim=(0, None))
     _draw_confusion(answers, confusion)
     figure.legend(*accuracy.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+@styled()
+def overlay_figure(classes: Groups) -> Figure:
+    """A row of Grad-CAM overlays for each class."""
+    columns = max(len(pictures) for _, pictures in classes)
+    figure, axes = panels(len(classes) * columns, columns, 1.2, margin=0, widest=1.3)
+    for row, (label, pictures) in enumerate(classes):
+        axes[row * columns].set_ylabel(plain(label, 20))
+        for panel, picture in zip(axes[row * columns :], pictures, strict=False):
+            panel.imshow(picture)
+    for panel in axes:
+        panel.set(xticks=[], yticks=[], frame_on=False)
     return figure
 
 

@@ -164,9 +164,17 @@ def cka_cells(connection: Connection, models: Models = None) -> pd.DataFrame:
 
 
 def studies(connection: Connection, models: Models = None) -> pd.DataFrame:
-    """The columns of `finetune_studies` and `finetune_summary`. A study goes with its model or its architecture."""
+    """The columns of `finetune_studies` and `finetune_summary`, and on the paper's images `paper_accuracy` and
+    `paper_accuracy_sd`. A study goes with its model or its architecture."""
     query = """
+        select * exclude (subject, effect)
         from finetune_studies join finetune_summary using (model, stimuli, pretrained)
+        left join (
+            select subject, effect,
+                any_value(value) filter (measure = 'validation_accuracy') as paper_accuracy,
+                any_value(value) filter (measure = 'validation_accuracy_sd') as paper_accuracy_sd
+            from published group by all
+        ) on effect = reference and subject = architecture || if(pretrained, '', ':untrained')
         where $models::varchar[] is null or list_has_any($models, [model, architecture])
         order by stimuli, model, pretrained desc
     """

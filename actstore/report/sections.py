@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,16 +11,17 @@ from typing import Any
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
+from actstore.console import say
 from actstore.effects.registry import EFFECTS, contrast
 from actstore.errors import ActstoreError
 from actstore.finetune.maps import gradcam_overlays
 from actstore.report import queries
 from actstore.report.curves import effect_figure, rsa_figure
 from actstore.report.depths import CRITERIA, verdicts_with_depths
-from actstore.report.examples import Groups, Pictures, by_class, examples, spread
-from actstore.report.gallery import Gallery
+from actstore.report.examples import Pictures, by_class, examples, spread
+from actstore.report.gallery import Exhibit, Gallery
 from actstore.report.heatmaps import cka_figure, matrix_figure
-from actstore.report.learning import study_figure
+from actstore.report.learning import overlay_figure, study_figure
 from actstore.store.root import Store
 
 # The built-in sets in which drawings stand in for the paper's photographs, and what these show.
@@ -159,18 +159,27 @@ class Sections:
                 "figure": self.gallery.add(figure, "finetune", study.model, start, study.stimuli),
                 "confounds": records(queries.confounds(self.connection, study).query("p < 0.05")),
                 "regions": records(queries.gradcam_shares(self.connection, study)),
-                "overlays": self._overlays(study),
+                "overlays": self._overlays(study, start),
             }
 
-    def _overlays(self, study: queries.Study) -> Groups:
-        with suppress(ActstoreError, OSError):
-            return by_class(gradcam_overlays(self.store, *study))
-        return []
+    def _overlays(self, study: queries.Study, start: str) -> Exhibit | None:
+        try:
+            overlays = by_class(gradcam_overlays(self.store, *study))
+        except (ActstoreError, OSError) as error:
+            say(f"No Grad-CAM overlays for {study.model} on {study.stimuli}: {error}")
+            return None
+        return self.gallery.add(overlay_figure(overlays), "gradcam", study.model, start, study.stimuli)
 
     def provenance(self) -> Entry:
-        models = records(queries.model_table(self.connection, self.models))
-        work = records(queries.provenance(self.connection, self.models))
+        """Of the models that have results; fine-tuning also extracts with models of its own, which have none."""
+        runs = queries.provenance(self.connection, self.models)
+        compared = queries.cka_cells(self.connection, self.models)["other_model"]
+        studied = queries.studies(self.connection, self.models)["model"]
+        reported = sorted({*runs["model"][runs["command"] != "extract"], *compared, *studied})
+        models = records(queries.model_table(self.connection, reported))
+        work = records(queries.provenance(self.connection, reported))
         return {
+            "reported": reported,
             "models": [row | {"preprocessing": json.loads(row["preprocessing"])} for row in models],
             "work": work,
             "versions": [json.loads(versions) for versions in dict.fromkeys(row["versions"] for row in work)],
