@@ -109,7 +109,9 @@ def slices(lab, clients, model):
         )
         np.lib.format.read_magic(response)
         shape, _, dtype = np.lib.format.read_array_header_1_0(response)
-        return np.frombuffer(response.read(), dtype).reshape(shape)
+        values = np.empty(shape, dtype)
+        assert response.readinto(values.data.cast("B")) == values.nbytes
+        return values
 
     readers = {
         "over HTTP": served,

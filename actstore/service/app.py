@@ -22,6 +22,7 @@ from actstore.service.access import Gate, check_address, refusal
 from actstore.service.backend import Backend
 from actstore.service.limits import CONNECTIONS, REQUEST_BYTES, Limits
 from actstore.service.read_only import forbid_writes
+from actstore.service.slices import reuse_memory
 from actstore.service.worker import STATUS, kind_of
 
 STATIC = Path(__file__).with_name("static")
@@ -112,6 +113,7 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
     )
     with _listening(host, port) as listener:
         forbid_writes(lab.store.path)
+        reuse_memory()
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
 

@@ -11,7 +11,7 @@ import duckdb
 from actstore.console import size
 from actstore.errors import ActstoreError
 from actstore.service.limits import Limits, OverLimitError
-from actstore.store.formats import FORMATS
+from actstore.store.formats import BATCH_ROWS, FORMATS, ROW_WRITERS, columns_of
 from actstore.store.results import DATABASE, connect, identifier, sql_errors_explained
 from actstore.store.root import Store
 
@@ -26,7 +26,7 @@ LOCK_DOWN = """
     set lock_configuration = true
 """
 # query() takes one SELECT, and unlike a check of the statement's type it refuses a COPY hidden in a WITH.
-ANSWER = "create temp table answer as from query(?) limit {rows}"
+SELECTED = "from query(?) limit {rows}"
 # A SELECT can fill these two registers in spite of the lock, and they outlive its connection.
 LEFTOVERS = "select 1 from duckdb_external_resource_types() union all select 1 from duckdb_external_resources()"
 
@@ -82,22 +82,33 @@ def out_of_memory(limits: Limits) -> OverLimitError:
 
 
 def answer(desk: Desk, query: str, form: str) -> Iterator[bytes]:
-    """The rows are counted before any is formatted, so that too many are refused at once."""
-    most = desk.limits.rows
     try:
-        with desk.database.cursor() as cursor:
-            try:
-                ((rows,),) = cursor.execute(ANSWER.format(rows=most + 1), [query]).fetchall()
-            except duckdb.ParserException as error:
-                if "single SELECT" in str(error):
-                    raise ActstoreError("The service only reads. Send one SELECT, DESCRIBE or SHOW.") from None
-                raise
-            except duckdb.PermissionException:
-                raise ActstoreError(
-                    "SQL here cannot use files or extensions. `show tables` lists its tables."
-                ) from None
-            if rows > most:
-                raise OverLimitError.of("rows", f"The answer has more than {most:,} rows", "Add a WHERE or a LIMIT")
-            yield from FORMATS[form](cursor, "from answer")
+        with desk.database.cursor() as cursor, _refusals_explained():
+            yield from _formatted(cursor, query, form, desk.limits.rows)
     finally:
         desk.database.close_if_altered()
+
+
+def _formatted(cursor: duckdb.DuckDBPyConnection, query: str, form: str, most: int) -> Iterator[bytes]:
+    """The rows are counted before any is formatted, so that too many are refused at once."""
+    if form in ROW_WRITERS:  # most answers are short, and take half as long without a table in between
+        few = min(most, BATCH_ROWS)
+        rows = cursor.execute(SELECTED.format(rows=few + 1), [query]).fetchall()
+        if len(rows) <= few:
+            return ROW_WRITERS[form](columns_of(cursor), [rows])
+    ((count,),) = cursor.execute(f"create temp table answer as {SELECTED.format(rows=most + 1)}", [query]).fetchall()
+    if count > most:
+        raise OverLimitError.of("rows", f"The answer has more than {most:,} rows", "Add a WHERE or a LIMIT")
+    return FORMATS[form](cursor, "from answer")
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.PermissionException:
+        raise ActstoreError("SQL here cannot use files or extensions. `show tables` lists its tables.") from None
+    except duckdb.ParserException as error:
+        if "single SELECT" in str(error):
+            raise ActstoreError("The service only reads. Send one SELECT, DESCRIBE or SHOW.") from None
+        raise

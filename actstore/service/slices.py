@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import platform
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,6 +18,15 @@ from actstore.store.formats import npy_header
 
 # Read at a time for each client: enough to repay a hand-over between threads.
 PIECE_BYTES = 8_000_000
+# For glibc's mallopt: M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+ONE_LASTING_HEAP = {-8: 1, -3: 32 << 20, -1: 256 << 20}
+
+
+def reuse_memory() -> None:
+    """Left alone, glibc gives each piece's memory back to the system, and the next piece pays to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in ONE_LASTING_HEAP.items():
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 def span(name: str, text: str, length: int) -> range:

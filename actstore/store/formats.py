@@ -9,11 +9,15 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
     from duckdb import DuckDBPyConnection as Cursor
+
+Batches = Iterable[Sequence[Sequence[Any]]]
+RowWriter = Callable[[Sequence[str], Batches], Iterator[bytes]]
 
 BATCH_ROWS = 10_000
 _FORMULA = re.compile(r"(?![+-][\d.]+(e[+-]?\d+)?$)(\s*[=+\-@]|[\t\r])", re.I)
@@ -47,22 +51,21 @@ def columns_of(answer: Cursor) -> list[str]:
     return [f"{name}:{at}" if name in names[:at] else name for at, name in enumerate(names)]
 
 
-def _batches(answer: Cursor) -> Iterator[list[tuple[Any, ...]]]:
-    return iter(lambda: answer.fetchmany(BATCH_ROWS), [])
-
-
-def as_csv(cursor: Cursor, query: str) -> Iterator[bytes]:
+def _fetched(write: RowWriter, cursor: Cursor, query: str) -> Iterator[bytes]:
     answer = cursor.execute(query)
-    yield csv_text([columns_of(answer)]).encode()
-    for rows in _batches(answer):
+    return write(columns_of(answer), iter(lambda: answer.fetchmany(BATCH_ROWS), []))
+
+
+def as_csv(columns: Sequence[str], batches: Batches) -> Iterator[bytes]:
+    yield csv_text([columns]).encode()
+    for rows in batches:
         yield csv_text(rows).encode()
 
 
-def as_json(cursor: Cursor, query: str) -> Iterator[bytes]:
-    """A list with an object for each row."""
-    answer = cursor.execute(query)
-    columns, opening = columns_of(answer), "["
-    for rows in _batches(answer):
+def as_json(columns: Sequence[str], batches: Batches) -> Iterator[bytes]:
+    """A list with an object for each row, one to a line."""
+    opening = "["
+    for rows in filter(None, batches):
         objects = (json.dumps(dict(zip(columns, json_safe(row), strict=True))) for row in rows)
         yield (opening + ",\n ".join(objects)).encode()
         opening = ",\n "
@@ -98,9 +101,9 @@ def _drained(buffer: io.BytesIO) -> bytes:
     return content
 
 
+ROW_WRITERS: dict[str, RowWriter] = {"csv": as_csv, "json": as_json}
 FORMATS: dict[str, Callable[[Cursor, str], Iterator[bytes]]] = {
-    "csv": as_csv,
-    "json": as_json,
+    **{form: partial(_fetched, write) for form, write in ROW_WRITERS.items()},
     "arrow": as_arrow,
     "parquet": as_parquet,
 }

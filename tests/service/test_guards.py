@@ -85,7 +85,7 @@ def test_a_query_leaves_nothing_for_the_next(server):
     register = "from register_external_resource_type('t', kind = 'catalog', create_function = 'range')"
     assert server.sql(register).status_code == 200
     assert server.sql("from duckdb_external_resource_types()").json() == []
-    assert server.sql("select 'private' as word").status_code == 200
+    assert server.sql("select 'private' as word", "arrow").status_code == 200
     refused(server.sql("from answer"), 400, "does not exist")
     draws = [(server.sql("select setseed(0.5)"), server.sql("select random()").text)[1] for _ in range(2)]
     assert draws[0] != draws[1]
