@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,17 @@ class Family:
         chunks = max(1, BLOCK_BYTES // (len(rows) * self.array.chunk_channels * self.array.channel_bytes))
         for start in range(span.start, span.stop, chunks):
             yield from self._read(rows, range(start, min(start + chunks, span.stop)), Block.without_constants)
+
+    def slices(self, rows: Sequence[Row], span: range, pieces: int) -> Iterator[tuple[Steps, Block]]:
+        """Like `blocks`, for so many rows that one chunk of each is too much: chunks are read once for each piece."""
+        height = math.ceil(len(rows) / pieces)
+        for chunk, piece in product(span, range(pieces)):
+            kept = defaultdict(list)
+            for start in range(0, len(rows), height):
+                for steps, block in self.whole(rows[start : start + height], range(chunk, chunk + 1)):
+                    kept[steps].append(np.array_split(block.values, pieces, axis=1)[piece].copy())
+            for steps in self.members:
+                yield steps, Block(np.concatenate(kept.pop(steps)))
 
     def whole(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, Block]]:
         """Each member's values within `span`, at once and with every unit in its place."""

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
-from actstore.console import size
 from actstore.engine import Engine, task
-from actstore.errors import ActstoreError
-from actstore.query.scan import Block, Family, families
+from actstore.query.scan import Block, Family, Steps, families
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row
 
 Total = TypeVar("Total")
 
@@ -45,13 +43,12 @@ class Units:
         groups = families(self.activations, list(settings))
         tasks = []
         for family in groups:
-            if (needed := 2 * len(rows) * family.chunk_bytes) > self.engine.task_bytes:
-                raise ActstoreError(
-                    f"{len(rows):,} images at {family.array.name} need {size(needed)} a core. Raise --memory."
-                )
+            pieces = math.ceil(len(rows) * family.chunk_bytes / self.engine.task_bytes)
+            read = family.blocks if pieces == 1 else partial(family.slices, pieces=2 * pieces)
             # Layers with the same values are summarised once, under the first one's name.
             own = {names[0]: settings[names[0]] for names in family.members.values()}
-            parts = [task(_summarise, family, rows, span, summarise, own, combine) for span in family.parts(len(rows))]
+            spans = family.parts(len(rows))
+            parts = [task(_summarise, family, partial(read, rows, span), summarise, own, combine) for span in spans]
             tasks.append(task(_combine, combine, after=parts))
         totals: dict[str, Total] = {}
         for family, found in zip(groups, self.engine.compute(tasks), strict=True):
@@ -65,14 +62,13 @@ def _peak(block: Block, _: None) -> float:
 
 def _summarise(
     family: Family,
-    rows: Sequence[Row],
-    span: range,
+    read: Callable[[], Iterator[tuple[Steps, Block]]],
     summarise: Callable[[Block, Any], Total],
     settings: Mapping[str, Any],
     combine: Callable[[Total, Total], Total],
 ) -> dict[str, Total]:
     totals: dict[str, Total] = {}
-    for steps, block in family.blocks(rows, span):
+    for steps, block in read():
         layer = family.members[steps][0]
         more = summarise(block, settings[layer])
         totals[layer] = combine(totals[layer], more) if layer in totals else more

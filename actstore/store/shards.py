@@ -18,7 +18,7 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
-from actstore.store.files import draft_of, put_in_place
+from actstore.store.files import draft_of, put_in_place, sync
 
 ROWS = 32
 TAG_BYTES = 16
@@ -81,37 +81,43 @@ class ShardReader:
 
 
 class ShardWriter:
-    """Takes rows in any order and from any thread. The shard appears, synced, on `commit`."""
+    """Takes rows in any order and from any thread. The shard appears, synced, on `commit`.
+
+    The file is open only while it is written to, since a model may have more layers than a process may have files.
+    """
 
     def __init__(self, path: Path, chunks_per_row: int) -> None:
         self._path = path
         self._draft = draft_of(path)
-        self._file = self._draft.open("xb")
+        self._draft.touch(exist_ok=False)
         self._tags = [NO_TAG] * ROWS
         self._index = np.full((ROWS, chunks_per_row, 2), ABSENT, "<u8")
         self._turn = threading.Lock()
-        self._synced = 0
+        self._written = self._synced = 0
 
     def add(self, row: int, tag: bytes, chunks: Sequence[bytes]) -> None:
         lengths = np.array([len(chunk) for chunk in chunks])
         with self._turn:
-            self._index[row] = np.column_stack([self._file.tell() + lengths.cumsum() - lengths, lengths])
+            self._index[row] = np.column_stack([self._written + lengths.cumsum() - lengths, lengths])
             self._tags[row] = tag
-            self._file.writelines(chunks)
+            self._append(chunks)
+
+    def _append(self, pieces: Sequence[bytes]) -> None:
+        with self._draft.open("r+b") as file:
+            file.seek(self._written)
+            file.writelines(pieces)
+            self._written = file.tell()
 
     def write_behind(self) -> None:
         """Let the disk work while the network does, so that `commit` has little left to wait for."""
-        written = self._file.tell()
-        if written - self._synced > WRITE_BEHIND_BYTES:
-            os.fsync(self._file.fileno())
-            self._synced = written
+        if self._written - self._synced > WRITE_BEHIND_BYTES:
+            self._synced = self._written
+            sync(self._draft)
 
     def commit(self) -> None:
-        self._file.write(b"".join(self._tags) + _sealed(self._index.tobytes()))
-        self._file.close()
+        self._append([*self._tags, _sealed(self._index.tobytes())])
         put_in_place(self._draft, self._path)
 
     def discard(self) -> None:
         """Drop whatever has not been committed."""
         self._draft.unlink(missing_ok=True)
-        self._file.raw.close()  # a full disk would refuse the buffer again

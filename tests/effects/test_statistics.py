@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.spatial.distance import cosine, euclidean
 
 import actstore
-from actstore import ActstoreError
+from actstore import ActstoreError, engine
 from actstore.effects import tetrads
 from actstore.query import scan
 
@@ -22,12 +22,13 @@ def small_blocks(monkeypatch):
 
 
 @pytest.fixture
-def analysed(tmp_path_factory):
+def analysed(tmp_path_factory, monkeypatch):
     def analyse(effect, values, rows, **settings):
-        """The rows of `effects` by measure. Shuffling the table must not change them."""
+        """The rows of `effects` by measure. Shuffling the table and starving the tasks must not change them."""
         rows = [{"file": f"{number}.png"} | {k: str(v) for k, v in row.items()} for number, row in rows]
         results = []
-        for table in (rows, random.Random(0).sample(rows, len(rows))):
+        for table, memory in ((rows, 10**9), (random.Random(0).sample(rows, len(rows)), 10**6)):
+            monkeypatch.setattr(engine, "DEFAULT_TASK_BYTES", memory)
             analyse.lab = actstore.open(write_store(tmp_path_factory.mktemp("store"), values, table, name=effect))
             analyse.lab.analyze(**settings)
             results.append(analyse.lab.sql("from effects order by measure").df().set_index("measure"))
