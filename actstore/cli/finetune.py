@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--weights", metavar="FILE|random:SEED", help="Weights in place of the pretrained ones.")
 @click.option("--seeds", default=20, help="How many seeds the study should have.  [default: 20]")
 @click.option("--epochs", type=int, help="Epochs a seed.  [default: 100]")
-@click.option("--views", type=int, help="Stored views of each image, for a frozen network.  [default: 48]")
+@click.option("--views", type=int, help="Stored views of each image, for a frozen network.  [default: 32]")
 @click.option("--splits", type=int, help="Drawn splits that the seeds share, if the set has none.  [default: 5]")
 @click.option("--size", type=int, help="The side of the input, in pixels.  [default: 224]")
 @click.option("--invert", is_flag=True, help="Turn black lines on white into white on black.")

@@ -113,7 +113,7 @@ class Design:
         array = RowArray(self.study.pictures_folder, self.fingerprint, "pictures", shape, "float16")
         kept = Kept(array, [example.file for example in examples], self.study.gradcam_command(self.stage))
         if not kept.is_intact():
-            kept.write([example.picture.pixels for example in examples])
+            kept.write(example.picture.pixels for example in examples)
 
     def keep_maps(self, seed: int, layer: str, maps: np.ndarray) -> None:
         array = RowArray(

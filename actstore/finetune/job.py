@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -53,7 +54,7 @@ class Job:
                 humans = self._humans()
                 with publish(store) as update:
                     tables.summarise(update, self.study, humans)
-        say(f"Each seed's network is a model: actstore extract --model {self.study.network_name(0)}")
+        say(f"Each seed's network is a model: actstore extract --model {shlex.quote(self.study.network_name(0))}")
         return self.study.rows("finetune_summary")[0]
 
     def _due(self) -> list[int]:

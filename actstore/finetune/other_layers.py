@@ -26,7 +26,7 @@ SHARES = f"""
     select layer, region, label, avg(share) as share, avg(area) as area,
         count(*) as maps, count(*) - count(share) as empty
     from gradcam_regions where {OF_STUDY} and list_contains($layers, layer)
-    group by all order by list_position($layers, layer), region desc, label
+    group by layer, region, label order by list_position($layers, layer), region desc, label
 """
 
 

@@ -62,7 +62,7 @@ class Settings:
     """All that shapes a seed's result, beside the architecture, the weights and the set."""
 
     epochs: int = 100
-    views: int = 48
+    views: int = 32
     splits: int = FOLDS
     size: int = 224
     invert: bool = False
