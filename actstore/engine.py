@@ -76,7 +76,7 @@ class Engine:
             return [result for _, result in sorted(self.as_finished(tasks), key=lambda pair: pair[0])]
         import dask
 
-        with _one_blas_thread():
+        with _tuned_for_threads():
             return list(dask.compute(*tasks, scheduler="threads", num_workers=self.threads, optimize_graph=False))
 
     def as_finished(self, tasks: Sequence[Delayed]) -> Iterator[tuple[int, Any]]:
@@ -157,12 +157,13 @@ def _await_workers(client: Client) -> None:
         raise ActstoreError(f"The scheduler has gone ({error}). Finished work is kept.") from None
 
 
-def _one_blas_thread() -> Any:
-    """Tasks already fill the cores."""
-    import numpy  # noqa: F401 - only libraries that are loaded can be limited
+def _tuned_for_threads() -> Any:
+    import numpy
     from threadpoolctl import threadpool_limits
 
-    return threadpool_limits(1, "blas")
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
+    numpy.empty(32_000_000, numpy.uint8)
+    return threadpool_limits(1, "blas")  # tasks already fill the cores
 
 
 def _byte_count(memory: str | int) -> int:

@@ -54,11 +54,13 @@ def _count(slots: Sequence[slice], block: Block, floor: float) -> int:
 
 def _sums(slots: Sequence[slice], members: np.ndarray, block: Block, floor: float) -> np.ndarray:
     """End to end: each display's co-moments, each single image's sum, and the single images' dot products."""
-    displays, singles = members.shape
+    from scipy.sparse import csr_array
+
+    (displays, singles), add_up = members.shape, csr_array(members)
     moments, sums, dots = np.zeros((displays, 6)), np.zeros(singles), np.zeros((singles, singles))
     for responses in responsive(block, floor, slots):
         alone = responses[:singles]
-        moments += co_moments(members @ alone, responses[singles:])
+        moments += co_moments(add_up @ alone, responses[singles:])
         sums += alone.sum(axis=1)
         dots += alone @ alone.T
     return np.concatenate([moments.ravel(), sums, dots.ravel()])

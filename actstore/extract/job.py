@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
+from threading import Thread
 
 from actstore.console import counted, progress, say, size
 from actstore.engine import Engine, cores, task
@@ -130,6 +132,8 @@ class Job:
         if new and (why := self._network.description.why_no_graph):
             say(f"This model runs on PyTorch, since it does not export to ONNX: {why}")
         if new and not self.engine.distributed:
+            # Starting the network keeps only one core busy.
+            Thread(target=lambda: [import_module(name) for name in ("pandas", "zarr")]).start()
             say("Runner: {runner} {version} on the {device}".format(**self._pipeline().runner.about))
 
     def _extract(self, stimuli: StimulusSet, layers: Sequence[str], advance: Callable[[float], None]) -> int:

@@ -19,7 +19,7 @@ from actstore.store.records import Step
 Steps = tuple[Step, ...]
 
 # A block of about this size is still in the processor's cache when it is used.
-BLOCK_BYTES = 4_000_000
+BLOCK_BYTES = 8_000_000
 # A task reads about this much, unless that would make more than MOST_PARTS of one family.
 PART_BYTES = 100_000_000
 MOST_PARTS = 8
