@@ -1,17 +1,14 @@
 """Who may ask: anyone on this machine, or else whoever has the token."""
 
-import asyncio
 import hmac
 import ipaddress
 import re
-from contextlib import suppress
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from actstore.errors import ActstoreError
-from actstore.service.limits import STALLED_SECONDS
 
 TOKEN = "ACTSTORE_TOKEN"
 SHORTEST_TOKEN = 16
@@ -58,16 +55,14 @@ class Gate:
             await self.app(scope, receive, send)
             return
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *HEADERS]
-            async with asyncio.timeout(STALLED_SECONDS):
-                await send(message)
+            await send(message)
 
         headers, for_data = Headers(scope=scope), scope["path"].startswith("/api/")
         refused = _unless_token(headers, for_data, self.token) if self.token else _unless_local(headers, for_data)
-        with suppress(TimeoutError):
-            await (refused or self.app)(scope, receive, send_guarded)
+        await (refused or self.app)(scope, receive, send_with_policy)
 
 
 def _unless_token(headers: Headers, for_data: bool, token: str) -> Response | None:

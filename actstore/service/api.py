@@ -1,6 +1,5 @@
 """The API's routes. Names go in the query string, since they may hold slashes."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -16,7 +15,7 @@ from actstore.query.metrics import METRICS
 from actstore.service import database, views
 from actstore.service.backend import MEDIA_TYPES, backend_of, computed
 from actstore.service.distances import Wanted, matrix
-from actstore.service.limits import REQUEST_BYTES, STALLED_SECONDS
+from actstore.service.limits import REQUEST_BYTES
 from actstore.service.parameters import Format, Matrix, Measured, OfModel, OfSet, Picture, Slice, Sql
 from actstore.service.slices import LayerSlice, chosen_files
 
@@ -35,15 +34,14 @@ async def sql(request: Request, given: Annotated[Sql, Query()]) -> Response:
 async def posted_sql(request: Request, given: Annotated[Format, Query()]) -> Response:
     """The same, with the statement as the request's body, in UTF-8."""
     body = b""
+    async for piece in request.stream():
+        body += piece
+        if len(body) > REQUEST_BYTES:
+            raise HTTPException(413, f"A statement may have {REQUEST_BYTES:,} bytes at most.")
     try:
-        async with asyncio.timeout(STALLED_SECONDS):
-            async for piece in request.stream():
-                body += piece
-                if len(body) > REQUEST_BYTES:
-                    raise HTTPException(413, f"A statement may have {REQUEST_BYTES:,} bytes at most.")
         statement = body.decode()
-    except (TimeoutError, UnicodeDecodeError):
-        raise HTTPException(400, "The body must be one whole statement, in UTF-8.") from None
+    except UnicodeDecodeError:
+        raise HTTPException(400, "Send the statement in UTF-8.") from None
     return await sql(request, Sql(q=statement, format=given.format))
 
 

@@ -13,39 +13,19 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from actstore.errors import ActstoreError
 from actstore.lab import Lab
 from actstore.service import api, explorer
 from actstore.service.access import Gate, check_address, refusal
 from actstore.service.backend import Backend
-from actstore.service.limits import CONNECTIONS, REQUEST_BYTES, Limits
+from actstore.service.limits import CONNECTIONS, Limits
+from actstore.service.protocol import BoundedProtocol
 from actstore.service.read_only import forbid_writes
 from actstore.service.slices import reuse_memory
 from actstore.service.worker import STATUS, kind_of
 
 STATIC = Path(__file__).with_name("static")
-
-
-class BoundedProtocol(HttpToolsProtocol):
-    """httptools sends a slice without copying it, as h11 would, but left alone it reads headers without end."""
-
-    _head_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._head_bytes += len(data)
-        super().data_received(data)
-        if self._head_bytes > REQUEST_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"A request's address and headers may have {REQUEST_BYTES:,} bytes at most.")
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._head_bytes = 0
-        super().on_body(body)
 
 
 async def _mistake(_: Request, error: ActstoreError) -> Response:

@@ -6,8 +6,8 @@ from actstore.errors import ActstoreError
 
 REQUEST_BYTES = 64_000
 CONNECTIONS = 256
-# A client that sends or takes nothing for this long is dropped.
-STALLED_SECONDS = 60
+# A client that takes this long to send a request, or reads nothing for as long, is dropped within as long again.
+STALLED_SECONDS = 30
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -63,7 +64,7 @@ def refused(response, status, said):
 @pytest.fixture(scope="module")
 def strict(filled, serving):
     """Low limits, and a token."""
-    limits = ["--max-seconds", 3, "--max-memory", "400MB", "--max-rows", 100, "--max-bytes", "1MB", "--max-images", 30]
+    limits = ["--max-memory", "400MB", "--max-rows", 100, "--max-bytes", "1MB", "--max-images", 30]
     with serving(filled, *limits, ACTSTORE_TOKEN=TOKEN) as server:
         server.http.headers["Authorization"] = f"Bearer {TOKEN}"
         yield server
@@ -124,17 +125,41 @@ def test_the_memory_limit(strict, statement):
     assert strict.sql("select 1 as one").json() == [{"one": 1}]
 
 
-def test_runaway_queries_are_stopped_and_others_are_answered_meanwhile(strict):
+@pytest.fixture(scope="module")
+def impatient(filled, serving, tmp_path_factory):
+    plugin = tmp_path_factory.mktemp("impatient") / "plugin.py"
+    plugin.write_text("from actstore.service import limits\nlimits.STALLED_SECONDS = 1")
+    with serving(filled, "--max-seconds", 3, "--plugin", plugin) as server:
+        yield server
+
+
+def test_stalled_clients_are_dropped(impatient):
+    unread = b"GET /api/activations?model=tiny&stimuli=a/b:c&layer=features.0" + b"&file=001.png" * 400
+    stalls = [
+        b"",
+        b"GET /api/cat",
+        b"POST /api/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nselect",
+        unread + b" HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    ]
+    service = psutil.Process(impatient.process.pid)
+    with ExitStack() as held:
+        for sent in stalls:
+            connection = held.enter_context(socket.create_connection(("127.0.0.1", impatient.http.base_url.port), 20))
+            connection.sendall(sent)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        until(lambda: [link.status for link in service.net_connections()] == [psutil.CONN_LISTEN])
+
+
+def test_runaway_queries_are_stopped_and_others_are_answered_meanwhile(impatient):
     with ThreadPoolExecutor(5) as clients:
-        asleep = "select sleep_ms(600000)"
-        runaways = [clients.submit(strict.sql, statement) for statement in [ENDLESS, *[asleep] * 4]]
-        until(lambda: len(strict.workers()) >= 5)  # so the first four have given up their places
-        assert strict.sql("select 1 as one").json() == [{"one": 1}]
+        runaways = [clients.submit(impatient.sql, query) for query in [ENDLESS, *["select sleep_ms(600000)"] * 4]]
+        until(lambda: len(impatient.workers()) >= 5)  # so the first four are giving up their places
+        assert impatient.sql("select 1 as one").json() == [{"one": 1}]
         assert not all(runaway.done() for runaway in runaways)
-    errors = [runaway.result().json()["error"] for runaway in runaways]
-    assert sum("stopped after 3 s" in error for error in errors) >= 4
-    assert all("stopped after 3 s" in error or "long requests are running" in error for error in errors)
-    until(lambda: all(worker.status() != psutil.STATUS_RUNNING for worker in strict.workers()))
+        errors = [runaway.result().json()["error"] for runaway in runaways]
+        assert sum("stopped after 3 s" in error for error in errors) >= 4
+        assert all("stopped after 3 s" in error or "long requests are running" in error for error in errors)
+        until(lambda: len(impatient.workers()) <= 1)
 
 
 def test_no_query_outlives_its_client_its_worker_or_the_service(filled, serving):

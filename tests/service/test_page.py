@@ -141,7 +141,7 @@ def test_signing_in_to_an_empty_store_and_then_seeing_a_study(visit, serving, tm
 
         for start, label in enumerate(("cats", "dogs")):
             write_noise(tmp_path / "pets" / label, 5, start=5 * start)
-        study = lab.finetune("resnet18", tmp_path / "pets", weights="random:0", seeds=1, epochs=1, views=2, size=64)
+        study = lab.finetune("resnet18", tmp_path / "pets", pretrained=False, seeds=1, epochs=1, size=64)
         page.get_by_role("link", name="Fine-tuning").click()
         page.reload()
         expect(page.locator(".studies button")).to_contain_text(f"{study['validation_accuracy']:.1f}%")
