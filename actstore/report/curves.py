@@ -30,12 +30,11 @@ def effect_figure(curves: pd.DataFrame) -> Figure:
     legend: Legend = {}
     for row, measure in enumerate(measures):
         own = axes[row * len(architectures) : (row + 1) * len(architectures)]
+        name = f"{curves['effect'].iloc[0]} index" if measure == "index" else measure
         for panel, rows in zip(own, architectures, strict=True):
             drawn = rows[rows["measure"] == measure]
             legend |= _draw_curves(panel, drawn, drawn if len(drawn) else rows, _colours_of(curves))
-            panel.set_title(_architecture_name(rows))
-        name = f"{curves['effect'].iloc[0]} index" if measure == "index" else measure
-        own[0].set_ylabel(plain(name.replace("_", " "), 30))
+            panel.set(title=_architecture_name(rows), ylabel=plain(name.replace("_", " "), 30))
         legend |= _draw_references(own, curves[curves["measure"] == measure])
     _add_legend(figure, legend, curves)
     return figure
@@ -109,7 +108,7 @@ def _draw_curves(panel: Axes, rows: pd.DataFrame, layers: pd.DataFrame, colours:
         defined = np.pad(~np.isnan(low), 1)
         alone = ~defined[:-2] & ~defined[2:]
         panel.vlines(x[alone], low[alone], high[alone], color=colour, linewidth=0.8, zorder=order)
-        size = 2 if len(x) > 3 else 4
+        size = 1.5 if len(x) > 3 else 4
         (line,) = panel.plot(x, value, "--" if control else "-", marker="o", ms=size, color=colour, zorder=order)
         line.set_linewidth(0.9 if control else 1.2)
         legend[f"{model} (untrained)" if control else model] = line
