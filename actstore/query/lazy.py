@@ -13,9 +13,10 @@ from actstore.store.arrays import Row, RowArray
 from actstore.store.derived import derive
 from actstore.store.metadata import ROW_AXIS, axis_names
 from actstore.store.records import Step
-from actstore.store.shards import ROWS
 
-TASK_BYTES = 32_000_000
+TASK_BYTES = 16_000_000
+# Dask reads a whole block for any part of it, so blocks of a wide layer suit both one image and one channel.
+FEWEST_ROWS = 4
 
 
 def lazy_layer(activations: Activations, name: str) -> xarray.DataArray:
@@ -23,7 +24,7 @@ def lazy_layer(activations: Activations, name: str) -> xarray.DataArray:
     layer = activations.model.layer(name)
     source, steps = activations.recipe(name)
     array, rows = activations.array(source), activations.rows()
-    height = ROWS * max(1, TASK_BYTES // (ROWS * array.row_bytes))
+    height = max(FEWEST_ROWS, TASK_BYTES // array.row_bytes)
     width = max(1, TASK_BYTES // (height * array.chunk_channels * array.channel_bytes))
     bands = [rows[start : start + height] for start in range(0, len(rows), height)]
     spans = [array.chunks[start : start + width] for start in range(0, len(array.chunks), width)]
