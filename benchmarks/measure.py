@@ -1,6 +1,7 @@
 """Timing a contender in a process of its own, and the images that the benchmarks use."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -18,16 +19,13 @@ class Timing(NamedTuple):
 
 
 def timed(*command):
-    start = time.perf_counter()
-    environment = os.environ | {"ACTSTORE_QUIET": "1"}
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True, env=environment)
-    said = process.stdout.read().splitlines()
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"{command} failed")
-    working = [float(line.split()[1]) for line in said if line.startswith("working ")]
-    return Timing(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, *working)
+    """A child's peak memory starts from its parent's, so a fresh, small process starts it."""
+    launcher = [sys.executable, "-S", __file__, *map(str, command)]
+    done = subprocess.run(launcher, stdout=subprocess.PIPE, text=True, env=os.environ | {"ACTSTORE_QUIET": "1"})
+    done.check_returncode()
+    *said, measured = done.stdout.splitlines()
+    working = [line.split()[1] for line in said if line.startswith("working ")]
+    return Timing(*map(float, [*measured.split(), *working]))
 
 
 def command(store, *arguments):
@@ -70,3 +68,10 @@ def photographs(folder, count, size):
         pixels = np.asarray(original.resize(size, box=tuple(box))) + grain
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number:05}.jpg", quality=90)
     return folder
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    subprocess.run(sys.argv[1:], check=True)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(time.perf_counter() - start, peak / 1e9)

@@ -10,7 +10,9 @@ import actstore
 def cache(tmp_path_factory):
     """Exports and drawn sets are shared among the tests, and kept out of the user's own cache."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ACTSTORE_CACHE", os.environ.get("ACTSTORE_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        base = tmp_path_factory.getbasetemp()
+        shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+        patch.setenv("ACTSTORE_CACHE", os.environ.get("ACTSTORE_TEST_CACHE") or str(shared / "cache"))
         patch.delenv("ACTSTORE_STORE", raising=False)
         patch.delenv("ACTSTORE_QUIET", raising=False)
         yield

@@ -36,7 +36,8 @@ def read_set(path: str | Path, name: str | None = None) -> StimulusSet:
         stimuli, rows = _contents(source)
     except OSError as error:
         raise ActstoreError(f"Cannot read {error.filename or source}: {error.strerror}.") from None
-    default_name = _composed(source.name if source.is_dir() else source.stem)
+    named = source.parent if source.name.lower() in _TABLE_NAMES else source
+    default_name = _composed(named.name if named.is_dir() else named.stem)
     return StimulusSet(name or default_name, str(source), stimuli, rows)
 
 

@@ -49,7 +49,9 @@ def connect(store: Store) -> duckdb.DuckDBPyConnection:
     except duckdb.Error:  # a notebook has it open for writing
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             _attach_copy(connection, path, Path(scratch, DATABASE))
-    return connection.execute("use results")
+    connection.execute("use results")
+    _create_missing_tables(connection, "temporary")  # those that an earlier release did not have
+    return connection
 
 
 def ask(store: Store, query: str) -> duckdb.DuckDBPyRelation:
@@ -109,13 +111,14 @@ def publish(store: Store) -> Iterator[Update]:
         _log_of(path).unlink(missing_ok=True)
 
 
-def _create_missing_tables(connection: duckdb.DuckDBPyConnection) -> None:
+def _create_missing_tables(connection: duckdb.DuckDBPyConnection, kind: str = "") -> None:
     """The comment above each table in the schema files, and beside each column, goes into the database."""
     present = {name for (name,) in connection.execute("show tables").fetchall()}
     schema = "\n".join(path.read_text(encoding="utf-8") for path in sorted(SCHEMA.glob("*.sql")))
     for about, statement, table in re.findall(r"^-- ([^\n]*)\n(create table (\w+) .*?^\);)", schema, re.M | re.S):
         if table not in present:
-            connection.execute(f"{statement} comment on table {table} is {literal(about)}")
+            connection.execute(statement.replace("create", f"create {kind}", 1))
+            connection.execute(f"comment on table {table} is {literal(about)}")
             for column, comment in re.findall(r"^ +(\S+) .*?-- (.*)$", statement, re.M):
                 connection.execute(f"comment on column {table}.{column} is {literal(comment)}")
 

@@ -122,6 +122,40 @@ def test_a_write_that_the_system_refuses_leaves_the_store_whole(lab, tiny_onnx, 
     assert [held.state for held in lab.info()] == ["whole", "whole"]
 
 
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=150m", "tmpfs", disk], check=False).returncode:
+        pytest.skip("mounting a small file system needs root on Linux")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_disk_that_fills_up_midway(small_disk, tiny_onnx, tmp_path):
+    lab, folder = actstore.open(small_disk / "store"), write_contrast(tmp_path / "mirror_confusion", 130)
+
+    def fill():
+        with pytest.raises(OSError, match="No space"):
+            (small_disk / "ballast").write_bytes(bytes(160_000_000))
+
+    job = start(lab, "extract", "--model", tiny_onnx, "--stimuli", folder)
+    while not list(lab.store.path.glob("activations/*/*/input/c.0.0.0.0")):
+        assert job.poll() is None
+        time.sleep(0.002)
+    job.send_signal(signal.SIGSTOP)
+    fill()
+    job.send_signal(signal.SIGCONT)
+    assert "The disk is full" in job.communicate()[1]
+    (small_disk / "ballast").unlink()
+    assert 0 < lab.extract(tiny_onnx, folder).computed < 390
+    fill()
+    assert "The disk is full" in cli(lab, "analyze", "--layers", "logits").stderr
+    assert lab.sql("from effects").fetchall() == []
+    (small_disk / "ballast").unlink()
+    assert (lab.analyze(layers="logits"), lab.verify()) == (1, [])
+
+
 def test_several_jobs_at_once_repeat_nothing_and_lose_nothing(lab, tiny_onnx, tmp_path):
     folder = write_contrast(tmp_path / "mirror_confusion", 30)
     variants = [[], [], ["--pool", "mean"], ["--dtype", "float16"]]

@@ -86,3 +86,10 @@ def test_remove_frees_activations_and_keeps_results(lab, tmp_path, photos):
     assert lab.sql("from effects").fetchall() == results
     assert cli(lab, "remove").exit_code == 1
     assert lab.extract("tiny", "mirror_confusion").computed == 1
+
+
+def test_results_from_before_a_table_existed_still_open(lab, photos):
+    lab.extract(tiny_net(), photos, **TINY)
+    with duckdb.connect(lab.store.path / "results.duckdb") as connection:
+        connection.execute("drop table cka")
+    assert lab.sql("select debiased from cka").fetchall() == []
