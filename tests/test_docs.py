@@ -70,7 +70,9 @@ def test_the_cookbook_runs(mirrors):
 def test_the_example_plugin_runs(mirrors, tmp_path):
     (plugin,) = blocks("effects.md", "python")
     (tmp_path / "mine.py").write_text(plugin)
-    result = cli(mirrors, "analyze", "--plugin", tmp_path / "mine.py", "--metric", "chebyshev", "--effect", "separation")
+    result = cli(
+        mirrors, "analyze", "--plugin", tmp_path / "mine.py", "--metric", "chebyshev", "--effect", "separation"
+    )
     del EFFECTS["separation"], METRICS["chebyshev"]
     assert result.exit_code == 0
     assert mirrors.sql("select distinct n from effects where value is not null").fetchall() == [(9,)]
