@@ -232,7 +232,7 @@ class Lab:
     @disk_errors_explained()
     def write_distances(self, model: str, stimuli: str | Path, layers: Names = None, metrics: Names = None) -> None:
         """Keep whole dissimilarity matrices in the store, and in the table `distances`."""
-        from actstore.query.comparisons import write_distances
+        from actstore.query.kept_matrices import write_distances
 
         found = self.extraction(model, stimuli)
         with self.engine() as engine:
