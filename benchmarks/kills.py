@@ -114,6 +114,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on its deafness to it
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"ACTSTORE_CACHE": f"{folder}/cache", "ACTSTORE_QUIET": "1"}
         main(Path(folder), options.kills, random.Random(options.seed))

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support import SIZE, tiny_net, write_noise
@@ -16,6 +17,12 @@ def cache(tmp_path_factory):
         patch.delenv("ACTSTORE_STORE", raising=False)
         patch.delenv("ACTSTORE_QUIET", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and would pass that on to the commands under test."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -77,7 +77,13 @@ class ShardReader:
         for offset, length in self._index[row, span.start : span.stop].tolist():
             self._file.seek(offset)
             found.append(self._file.read(length))
+        self._read_ahead(self._index[row, span.stop : span.stop + len(span)])
         return found
+
+    def _read_ahead(self, chunks: np.ndarray) -> None:
+        """A scan comes back for the row's next chunks, which the disk can fetch while it computes."""
+        if len(chunks) and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), int(chunks[0, 0]), int(chunks[:, 1].sum()), os.POSIX_FADV_WILLNEED)
 
 
 class ShardWriter:
