@@ -68,7 +68,7 @@ def _where_defined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _correlate(
-    moments: Callable[[np.ndarray, float], np.ndarray], files: Sequence[str], units: Units
+    moments: Callable[[Block, float], np.ndarray], files: Sequence[str], units: Units
 ) -> dict[str, Measures]:
     totals = units.total(moments, files, units.floors)
     return {layer: {"index": Estimate(float(pearson(total)), int(total[0]))} for layer, total in totals.items()}

@@ -52,8 +52,9 @@ def enter(store: Store, model: Model | None, stimuli: Set) -> None:
         if stimuli.name in store.set_names() and store.set(stimuli.name).fingerprint != stimuli.fingerprint:
             _withdraw_results(store, update, stimuli)
         _list_set(update, stimuli)
-    for record in filter(None, (model, stimuli)):
-        store.save(record)
+    if model:
+        store.save(model)
+    store.save(stimuli)
 
 
 def _withdraw_results(store: Store, update: Update, stimuli: Set) -> None:
