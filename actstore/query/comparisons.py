@@ -15,7 +15,8 @@ from actstore.console import say
 from actstore.engine import Engine
 from actstore.errors import ActstoreError, unknown
 from actstore.identity import fingerprint
-from actstore.query import rsa
+from actstore.query import correlations, rsa
+from actstore.query.cka import cka
 from actstore.query.matrices import matrices
 from actstore.query.metrics import METRICS, Metric
 from actstore.stimuli.dissimilarities import read_dissimilarities
@@ -51,8 +52,8 @@ def write_rsa(
     engine: Engine,
 ) -> pd.DataFrame:
     """Correlate each layer's distances with measured dissimilarities."""
-    if strange := [method for method in methods if method not in rsa.METHODS]:
-        raise unknown("method", strange[0], rsa.METHODS)
+    if strange := [method for method in methods if method not in correlations.METHODS]:
+        raise unknown("method", strange[0], correlations.METHODS)
     started, measured = now(), read_dissimilarities(data, found.files)
     say(f"{name}: {len(measured.names)} of the {len(found.files)} stimuli; subjects: {len(measured.subjects)}.")
     keys = {"model": found.model.name, "stimuli": found.stimuli.name, "data": name}
@@ -99,7 +100,7 @@ def write_cka(
     rows = []
     for some, distances in squared(found, layers):
         for others, other_distances in theirs:
-            biased, debiased = rsa.cka(distances, other_distances)
+            biased, debiased = cka(distances, other_distances)
             rows += [
                 keys
                 | {"layer": some[i], "depth": found.model.layer(some[i]).depth}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import posixpath
 import re
 from array import array
 from collections import Counter, defaultdict
@@ -14,18 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from actstore.errors import ActstoreError, listing, unknown
-from actstore.stimuli.folders import ARRAY_SUFFIXES, folded, is_clutter, natural_key
-from actstore.stimuli.tables import (
-    TABLE_SUFFIXES,
-    Limits,
-    Line,
-    NoHeaderError,
-    column_name,
-    filled,
-    read_lines,
-    split_header,
-)
+from actstore.errors import ActstoreError, listing
+from actstore.stimuli.cells import Limits, Line, NoHeaderError, filled
+from actstore.stimuli.folders import ARRAY_SUFFIXES, is_clutter, natural_key
+from actstore.stimuli.labels import Labels
+from actstore.stimuli.tables import TABLE_SUFFIXES, column_name, read_lines, split_header
 
 MAX_STIMULI = 5_000
 MAX_VALUES = 100_000_000
@@ -73,7 +65,7 @@ def read_dissimilarities(path: str | Path, names: Sequence[str]) -> Dissimilarit
 
     Entries for the same pair and subject, in either order, are averaged.
     """
-    path, labels = Path(path).expanduser(), _Labels(names)
+    path, labels = Path(path).expanduser(), Labels(names)
     subjects = _read_folder(path, labels) if path.is_dir() else _read_file(path, labels)
     covered = np.zeros(len(names), dtype=bool)
     for subject, entries in subjects.items():
@@ -113,13 +105,8 @@ def _refuse_similarities(entries: _Entries, source: object) -> None:
         )
 
 
-def _read_folder(folder: Path, labels: _Labels) -> dict[str, _Entries]:
-    suffixes = (
-        *TABLE_SUFFIXES,
-        *ARRAY_SUFFIXES,
-        ".xls",
-        ".ods",
-    )  # The last kinds are refused, not passed over.
+def _read_folder(folder: Path, labels: Labels) -> dict[str, _Entries]:
+    suffixes = (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, ".xls", ".ods")  # The last kinds are refused, not passed over.
     files = [file for file in folder.iterdir() if file.suffix.lower() in suffixes and not is_clutter(file.name)]
     if not files:
         raise ActstoreError(f"{folder} holds no .csv or .xlsx files. Give it one file a subject.")
@@ -132,7 +119,7 @@ def _read_folder(folder: Path, labels: _Labels) -> dict[str, _Entries]:
     return subjects
 
 
-def _read_file(path: Path, labels: _Labels) -> dict[str, _Entries]:
+def _read_file(path: Path, labels: Labels) -> dict[str, _Entries]:
     def is_header(cells: list[str]) -> bool:
         across = [cell for cell in cells[1:] if cell]
         return bool(_name_columns(cells, labels)) or sum(map(labels.knows, across)) > max(1, len(across) // 2)
@@ -151,14 +138,14 @@ def _read_file(path: Path, labels: _Labels) -> dict[str, _Entries]:
     return {path.stem: _read_matrix(path, header, first_row, lines, labels)}
 
 
-def _unlabelled(what: str, labels: _Labels) -> ActstoreError:
+def _unlabelled(what: str, labels: Labels) -> ActstoreError:
     return ActstoreError(
         f"{what}. Stimuli are matched by name, never by position: give a table with their names "
         f"({listing(labels.names, 3)}) along its top and left edges, or with the columns a, b, dissimilarity."
     )
 
 
-def _name_columns(header: list[str], labels: _Labels) -> tuple[str, str] | None:
+def _name_columns(header: list[str], labels: Labels) -> tuple[str, str] | None:
     """The two name columns, if this is the header of a list of pairs and not a matrix of stimuli a, b, c."""
     columns = {column_name(cell) for cell in header}
     pair = next((pair for pair in _NAME_COLUMNS if columns.issuperset(pair)), None)
@@ -167,7 +154,7 @@ def _name_columns(header: list[str], labels: _Labels) -> tuple[str, str] | None:
 
 
 def _read_pairs(
-    path: Path, lines: Iterator[Line], name_columns: tuple[str, str], labels: _Labels
+    path: Path, lines: Iterator[Line], name_columns: tuple[str, str], labels: Labels
 ) -> dict[str, _Entries]:
     columns, body = split_header(path, lines)
     first, second = map(columns.index, name_columns)
@@ -187,7 +174,7 @@ def _read_pairs(
     return {name: subjects[name] for name in sorted(subjects, key=natural_key)}
 
 
-def _read_matrix(path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: _Labels) -> _Entries:
+def _read_matrix(path: Path, header: Line, first_row: Line, rest: Iterator[Line], labels: Labels) -> _Entries:
     line, across = header[0], filled(header[1])
     edge = next(column for column, cell in enumerate(first_row[1]) if cell)
     corner = across[edge] if edge < len(across) else ""
@@ -240,48 +227,3 @@ def _number(cell: str, path: Path, line: int) -> float:
         f"{path}, line {line}: {cell!r} is not a finite number. "
         "Write it as in 1234.5, or leave the cell empty if nothing was measured."
     )
-
-
-class _Labels:
-    """Finds the stimulus that a label names, with or without its extension and folder."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
-        self._found = {name: position for position, name in enumerate(names)}
-        self._spellings: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
-        for position, name in enumerate(map(folded, names)):
-            stem = posixpath.splitext(name)[0]
-            forms = (name, stem, posixpath.basename(name), posixpath.basename(stem))
-            for spellings, form in zip(self._spellings, forms, strict=True):
-                spellings[form].append(position)
-        self._outer_folders: dict[int, str] = {}
-
-    def knows(self, label: str) -> bool:
-        return bool(self._matches(label)[1])
-
-    def position(self, label: str, path: Path, line: int) -> int:
-        if label not in self._found:
-            self._found[label] = self._look_up(label, f"{path}, line {line}")
-        return self._found[label]
-
-    def _look_up(self, label: str, where: str) -> int:
-        if not label:
-            raise ActstoreError(f"{where}: a stimulus name is missing. Fill it in or delete the row.")
-        outer, matches = self._matches(label)
-        if len(matches) > 1:
-            choices = listing(self.names[position] for position in matches)
-            raise ActstoreError(f"{where}: {label!r} could be any of {choices}. Write the name in full.")
-        # cats/1.png and dogs/1.png cannot both be the set's 1.png.
-        if not matches or (outer and self._outer_folders.setdefault(matches[0], outer) != outer):
-            error = unknown("stimulus", label, self.names)
-            raise type(error)(f"{where}: {error}")
-        return matches[0]
-
-    def _matches(self, label: str) -> tuple[str, list[int]]:
-        """The folders that `label` has before the name in the set, and the stimuli that it may name."""
-        parts = folded(label).split("/")
-        for outer in range(len(parts)):
-            for spellings in self._spellings[: 2 if outer else None]:
-                if matches := spellings.get("/".join(parts[outer:])):
-                    return "/".join(parts[:outer]), matches
-        return "", []

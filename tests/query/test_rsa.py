@@ -11,8 +11,10 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 from actstore.errors import ActstoreError
-from actstore.query import rsa
-from actstore.query.rsa import METHODS, cka, compare
+from actstore.query import resampling, rsa
+from actstore.query.cka import cka
+from actstore.query.correlations import METHODS
+from actstore.query.rsa import compare
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Noise ceiling for tau")
 TOOLBOX = {"pearson": "corr", "spearman": "spearman", "kendall_tau_a": "tau-a"}
@@ -151,7 +153,7 @@ def test_block_sizes_never_change_an_answer(method, monkeypatch):
     model, data = study()
     model[1, 3] = np.nan
     whole = [astuple(result) for result in compare(model, data, method, resamples=50)]
-    monkeypatch.setattr(rsa, "_BLOCK", 200)
+    monkeypatch.setattr(resampling, "_BLOCK", 200)
     monkeypatch.setattr(rsa, "_LAYER_BLOCK", 1)
     np.testing.assert_allclose([astuple(r) for r in compare(model, data, method, resamples=50)], whole)
 

@@ -5,7 +5,8 @@ import openpyxl
 import pytest
 
 from actstore.errors import ActstoreError
-from actstore.stimuli.tables import Limits, read_lines, read_table
+from actstore.stimuli.cells import Limits
+from actstore.stimuli.tables import read_lines, read_table
 
 CLEAN = "file,item_id,length\ncafé 1.png,001,1.5\nb.png,1.10,-2\n"
 ROWS = [
