@@ -96,12 +96,6 @@ def wide(work, _):
     matrices("Euclidean matrix, 2,000 images by 100,000 units", work, "wide", "photos", ["1"], "euclidean")
 
 
-def _battery(work, options):
-    store = options.battery or work / "store"
-    actstore.open(store).extract("vgg16")
-    return store
-
-
 def _largest_gap(store, theirs, metric):
     query = f"""select concat_ws(' ', effect, measure, layer), value from effects where model = 'vgg16'
         and stimuli = 'builtin:' || effect and coalesce(metric, '') = '{metric}' and value is not null"""
@@ -113,14 +107,21 @@ def _largest_gap(store, theirs, metric):
 def new_metric(work, options):
     from actstore.stimuli.builtin import battery
 
-    store = _battery(work, options)
-    chosen = ["--model", "vgg16", *(part for name in battery() for part in ("--stimuli", name))]
-    command(store, "analyze", *chosen)
-    ours = command(store, "analyze", *chosen, "--metric", "correlation")
+    store = options.battery or work / "store"
+    lab = actstore.open(store)
+    lab.extract("vgg16")
+    lab.analyze("vgg16", battery())
+    metrics = lab.sql("select distinct stimuli, metric from effects where model = 'vgg16'").fetchall()
+    assert "correlation" not in {metric for _, metric in metrics}, "this store has the results already"
+    on_distances = [name for name in battery() if (name, "euclidean") in metrics]
+    analyze = ["analyze", "--model", "vgg16", *(part for name in on_distances for part in ("--stimuli", name))]
+    command(store, *analyze, "--force")
+    after_euclidean = command(store, *analyze, "--metric", "correlation")
+    from_activations = command(store, *analyze, "--metric", "correlation", "--force")
     theirs = peer("network_again", store, "vgg16", work / "values.json")
-    report(
-        "A new metric over the whole battery", ours, theirs, _largest_gap(store, work / "values.json", "correlation")
-    )
+    agreement = _largest_gap(store, work / "values.json", "correlation")
+    report("Correlation over the battery, after Euclidean", after_euclidean, theirs)
+    report("The same, from the activations", from_activations, theirs, agreement)
 
 
 def units(work, options):

@@ -15,8 +15,8 @@ from actstore.effects.table import Table
 from actstore.effects.verdicts import write_verdicts
 from actstore.engine import Engine
 from actstore.identity import fingerprint
-from actstore.query.distances import pair_distances
 from actstore.query.metrics import Metric
+from actstore.query.spare import spare_or_new_distances
 from actstore.query.units import Units
 from actstore.store.activations import Activations
 from actstore.store.results import Update, connect, now, publish
@@ -52,7 +52,7 @@ def analyze(
             with found.store.lock("analyze", found.model.name, found.stimuli.name, waiting=f"analysing {found}"):
                 started = now()
                 if due := _due(found, layers, questions, force=force):
-                    _answer(found, due, metrics, engine)
+                    _answer(found, due, metrics, engine, force=force)
                     with publish(found.store) as update:
                         found.check_current()
                         written += sum(_write(update, found, question, started) for question in due)
@@ -85,14 +85,16 @@ def _due(found: Activations, layers: Sequence[str], questions: Sequence[Question
     return [question for question in questions if question.layers]
 
 
-def _answer(found: Activations, questions: Sequence[Question], metrics: Mapping[str, Metric], engine: Engine) -> None:
+def _answer(
+    found: Activations, questions: Sequence[Question], metrics: Mapping[str, Metric], engine: Engine, *, force: bool
+) -> None:
     """All the effects and metrics that take distances share one read."""
     layers = found.model.in_order({layer for question in questions for layer in question.layers})
     on_distances = {q.effect: q.design for q in questions if isinstance(q.design, OnDistances)}
     pairs = [pair for design in on_distances.values() for pair in design.pairs]
     ends = dict(zip(on_distances, np.cumsum([len(design.pairs) for design in on_distances.values()]), strict=True))
     used = {question.metric: metrics[question.metric] for question in questions if question.metric}
-    distances = pair_distances(found, layers, pairs, used, engine) if pairs else {}
+    distances = spare_or_new_distances(found, layers, pairs, used, engine, force=force) if pairs else {}
     for question in questions:
         design = question.design
         if isinstance(design, OnUnits):

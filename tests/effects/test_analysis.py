@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import chebyshev
-from support import TINY, cli, tiny_net, write_contrast
+from support import TINY, cli, tiny_net, write_contrast, write_noise
 
 import actstore
 from actstore import ActstoreError
@@ -37,6 +37,42 @@ def test_analysing_again_adds_only_what_is_new_and_never_doubles(lab, mirrors):
     assert [lab.analyze(), lab.analyze(metrics=["euclidean", "cosine"])] == [1, 2]
     assert [count(lab, table) for table in ("effects", "effect_items", "verdicts")] == [4, 16, 2]
     assert count(lab, "runs where command = 'analyze'") == 2
+
+
+def cosine_items(lab):
+    return lab.sql("select item, value from effect_items where metric = 'cosine' order by item").fetchall()
+
+
+def test_a_metric_from_the_same_sums_reads_no_activations(lab, mirrors):
+    lab.analyze()
+    layer = lab.extraction("tiny", mirrors).array("classifier.4").path(0)
+    hidden = layer.rename(layer.with_name("hidden"))
+    lab.analyze(metrics="cosine")
+    spare = cosine_items(lab)
+    for options in ({"metrics": "cityblock"}, {"metrics": "cosine", "force": True}):
+        with pytest.raises(ActstoreError, match="is missing"):
+            lab.analyze(**options)
+    hidden.rename(layer)
+    lab.analyze(metrics="cosine", force=True)
+    assert len(spare) == 4
+    assert spare == cosine_items(lab)
+
+
+@pytest.mark.parametrize("fault", ["flipped bit", "edited image"])
+def test_spare_distances_that_are_damaged_or_stale_are_not_used(lab, mirrors, fault):
+    lab.analyze()
+    if fault == "flipped bit":
+        (file,) = lab.store.folder("spare").rglob("c.*")
+        content = bytearray(file.read_bytes())
+        content[40] ^= 1
+        file.write_bytes(content)
+    else:
+        (write_noise(mirrors.parent / "more", 1, start=99) / "099.png").replace(mirrors / "000.png")
+        lab.extract("tiny", mirrors, "classifier.4")
+    lab.analyze(metrics="cosine")
+    found = cosine_items(lab)
+    lab.analyze(metrics="cosine", force=True)
+    assert found == cosine_items(lab)
 
 
 def test_an_edited_table_is_never_passed_over(lab, mirrors):
