@@ -74,10 +74,11 @@ class Engine:
     def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
         if self.distributed:
             return [result for _, result in sorted(self.as_finished(tasks), key=lambda pair: pair[0])]
-        import dask
+        from dask import compute, threaded
 
+        # Given a scheduler's name, Dask would import `distributed` to look for a client.
         with _tuned_for_threads():
-            return list(dask.compute(*tasks, scheduler="threads", num_workers=self.threads, optimize_graph=False))
+            return list(compute(*tasks, scheduler=threaded.get, num_workers=self.threads, optimize_graph=False))
 
     def as_finished(self, tasks: Sequence[Delayed]) -> Iterator[tuple[int, Any]]:
         """On a cluster: each task's position and result, as they arrive."""

@@ -26,7 +26,7 @@ Totals = dict[tuple[Steps, Summary], Any]
 # By metric and layer: one distance for each pair.
 Distances = dict[tuple[str, str], np.ndarray]
 
-LONGEST_SIDE = 1024
+LONGEST_SIDE = 512
 # Partial sums, indices and temporaries, for each pair of a tile and each member of a family.
 BYTES_PER_PAIR = 160
 

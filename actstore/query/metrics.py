@@ -65,18 +65,20 @@ def products(block: Block, tile: Tile) -> Products:
     square = shared @ shared
     sums, squares = np.full(count, shared.sum()), np.full(count, square)
     dots = np.full((split or count, count - split), square)
+    listed = set(zip(*(side.tolist() for side in tile.pairs), strict=True)) if tile.is_sparse else None
     ones = np.ones(0)
     for slab in slabs(block.values):
         values = slab.astype(np.float64)
         ones = ones if len(ones) == values.shape[1] else np.ones(values.shape[1])
         sums += values @ ones
-        squares += np.vecdot(values, values)
-        if tile.is_sparse:
-            for u, v in set(zip(*tile.pairs, strict=True)):
+        if listed or split:
+            squares += np.vecdot(values, values)
+        if listed:
+            for u, v in listed:
                 dots[u, v] += values[u] @ values[v]
         else:
             dots += values[: split or count] @ values[split:].T
-    return Products(units + len(shared), sums, squares, dots)
+    return Products(units + len(shared), sums, squares if listed or split else dots.diagonal().copy(), dots)
 
 
 def powered_differences(power: int, block: Block, tile: Tile) -> np.ndarray:

@@ -37,13 +37,16 @@ class Block(NamedTuple):
     def without_constants(cls, values: np.ndarray) -> Block:
         """Most units see only the background of a drawing. Setting them aside pays if they are many."""
         sample = values[:, :: max(1, values.shape[1] // 256) | 1]
-        if (sample != sample[0]).any(axis=0).mean() > MOSTLY_VARYING:
+        if np.count_nonzero((sample != sample[0]).any(axis=0)) >= MOSTLY_VARYING * sample.shape[1]:
             return cls(values)
         varies = (values[1:] != values[0]).any(axis=0)
-        return cls(values.take(np.flatnonzero(varies), axis=1), values[0, ~varies])
+        # NumPy's quickest mode; no index is out of range.
+        return cls(values.take(np.flatnonzero(varies), axis=1, mode="wrap"), values[0][~varies])
 
-    def rectified(self) -> Block:
-        return Block(relu(self.values), relu(self.constant[None])[0])
+    def rectified(self, as_block: Callable[[np.ndarray], Block]) -> Block:
+        """The same units after a ReLU, which makes more of them constant."""
+        block = as_block(relu(self.values))
+        return Block(block.values, np.concatenate([relu(self.constant[None])[0], block.constant]))
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Family:
         for pooling, variants in by_pooling.items():
             block = as_block(derive(source, pooling).reshape(len(rows), -1))
             for steps in variants:
-                yield steps, block.rectified() if RELU in steps else block
+                yield steps, block.rectified(as_block) if RELU in steps else block
 
 
 def families(activations: Activations, layers: Sequence[str]) -> list[Family]:
