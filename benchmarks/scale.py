@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 import actstore
 
-BOUND_MB = 600
+BOUND_MB = 500
 
 
 def show(job, timing, note=""):

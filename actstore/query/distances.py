@@ -34,8 +34,8 @@ BYTES_PER_PAIR = 160
 def tile_side(family: Family, metrics: Iterable[Metric], task_bytes: int) -> int:
     """How many images one side of a tile may have. Half of a task's memory is for rows and half for pairs."""
     per_image = family.chunk_bytes
-    if any(metric.summary.whole for metric in metrics):
-        per_image = (per_image + family.array.chunk_channels * family.array.channel_bytes) * len(family.array.chunks)
+    if any(metric.summary.whole for metric in metrics):  # as read, as ranked, and after each step
+        per_image = family.array.row_bytes * (2 + max(map(len, family.members)))
     side = task_bytes // (4 * per_image)
     if side < 1:
         raise ActstoreError(f"Layer {family.array.name} needs {size(4 * per_image)} a core. Raise --memory.")

@@ -58,9 +58,9 @@ class Family:
 
     @property
     def chunk_bytes(self) -> int:
-        """The memory that one chunk of one image takes, with all that is derived from it."""
-        array = self.array
-        return array.chunk_channels * array.channel_bytes * (1 + max(map(len, self.members)))
+        """The memory that one chunk of one image takes: as read, without its constants, and with the chunk before
+        still in use. Derived layers take two copies more."""
+        return self.array.chunk_channels * self.array.channel_bytes * (5 if any(self.members) else 3)
 
     def parts(self, rows: int) -> list[range]:
         """The array's chunks, shared out among tasks."""

@@ -17,6 +17,8 @@ Total = TypeVar("Total")
 
 # An exact test for a range above zero would admit rounding noise.
 RESPONSIVE_SHARE = 1e-4
+# A layer's peak can be found a few images at a time, so no chunk need be read twice for it.
+PEAK_IMAGES = 96
 
 
 @dataclass
@@ -28,7 +30,9 @@ class Units:
     @cached_property
     def floors(self) -> dict[str, float]:
         """For each layer, the range that a unit must exceed to count as responsive."""
-        peaks = self.total(_peak, self.activations.files, dict.fromkeys(self.layers), max)
+        files, layers = self.activations.files, dict.fromkeys(self.layers)
+        groups = (files[start : start + PEAK_IMAGES] for start in range(0, len(files), PEAK_IMAGES))
+        peaks = _combine(max, *(self.total(_peak, group, layers, max) for group in groups))
         return {layer: RESPONSIVE_SHARE * peak for layer, peak in peaks.items()}
 
     def total(
@@ -44,7 +48,7 @@ class Units:
         tasks = []
         for family in groups:
             pieces = math.ceil(len(rows) * family.chunk_bytes / self.engine.task_bytes)
-            read = family.blocks if pieces == 1 else partial(family.slices, pieces=2 * pieces)
+            read = family.blocks if pieces == 1 else partial(family.slices, pieces=pieces)
             # Layers with the same values are summarised once, under the first one's name.
             own = {names[0]: settings[names[0]] for names in family.members.values()}
             spans = family.parts(len(rows))

@@ -1,12 +1,15 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import chebyshev
-from support import TINY, cli, tiny_net, write_contrast, write_noise
+from support import TINY, cli, tiny_net, write_contrast, write_noise, write_table
 
 import actstore
 from actstore import ActstoreError
 from actstore.effects.battery import BATTERY
 from actstore.effects.registry import EFFECTS
+from actstore.engine import INTERPRETER_BYTES
 from actstore.query.metrics import METRICS
 from actstore.stimuli import builtin
 
@@ -73,6 +76,23 @@ def test_spare_distances_that_are_damaged_or_stale_are_not_used(lab, mirrors, fa
     found = cosine_items(lab)
     lab.analyze(metrics="cosine", force=True)
     assert found == cosine_items(lab)
+
+
+def test_effects_and_matrices_stay_within_the_memory_bound(lab, tmp_path):
+    folder = write_noise(tmp_path / "sparseness_texture", 600)
+    rows = [{"file": f"{number:03}.png", "kind": ("shape", "texture")[number % 2]} for number in range(600)]
+    write_table(folder / "stimuli.csv", rows)
+    lab.extract(tiny_net(), folder, ["features.0", "features.1"], **TINY)
+    lab.analyze(layers="features.0")  # so that imports are not counted
+    bounded = actstore.open(lab.store.path, memory=400_000_000)
+    tracemalloc.start()
+    try:
+        assert bounded.analyze(force=True) == 2
+        bounded.write_distances("tiny", folder)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < bounded.memory - INTERPRETER_BYTES
 
 
 def test_an_edited_table_is_never_passed_over(lab, mirrors):
