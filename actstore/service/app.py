@@ -83,6 +83,7 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
     config = uvicorn.Config(
         create_app(lab, limits, token),
         http=BoundedProtocol,
+        loop="asyncio",  # unlike uvloop, it lets the readers work while it sends
         ws="none",
         limit_concurrency=CONNECTIONS,
         timeout_graceful_shutdown=2,

@@ -35,7 +35,7 @@ class Backend:
         # Apart, so that users' SQL shares no process with anything else, and its workers are quick to replace.
         self.sql = Pool(desk, ["actstore.service.database"], width=4, patience=1)
         self.science = Pool(desk, ["actstore.query.matrices", "dask.delayed"], width=2, patience=5)
-        self.readers = CapacityLimiter(cores())
+        self.readers = CapacityLimiter(4 * cores())  # they wait on the disk too
         self._waiting: set[Spool] = set()
 
     def extraction(self, model: str, stimuli: str) -> Activations:

@@ -17,7 +17,7 @@ from actstore.store.derived import derive
 from actstore.store.formats import npy_header
 
 # Read at a time for each client: enough to repay a hand-over between threads.
-PIECE_BYTES = 8_000_000
+PIECE_BYTES = 4_000_000
 # For glibc's mallopt: M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
 ONE_LASTING_HEAP = {-8: 1, -3: 32 << 20, -1: 256 << 20}
 
