@@ -13,6 +13,8 @@ from actstore.query.scan import Block
 from actstore.query.units import Units
 
 SILENT = 0.01
+# Two units, such as the outputs of a fine-tuned network, always correlate perfectly.
+FEWEST_UNITS = 3
 KINDS = ("shape", "texture")
 
 
@@ -71,4 +73,9 @@ def _correlate(
     moments: Callable[[Block, float], np.ndarray], files: Sequence[str], units: Units
 ) -> dict[str, Measures]:
     totals = units.total(moments, files, units.floors)
-    return {layer: {"index": Estimate(float(pearson(total)), int(total[0]))} for layer, total in totals.items()}
+    return {layer: {"index": _correlation(total)} for layer, total in totals.items()}
+
+
+def _correlation(moments: np.ndarray) -> Estimate:
+    units = int(moments[0])
+    return Estimate(float(pearson(moments)) if units >= FEWEST_UNITS else np.nan, units)

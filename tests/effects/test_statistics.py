@@ -198,6 +198,13 @@ def test_sparseness_for_shapes_and_textures(analysed):
     assert found.value["index"] == pytest.approx(expected)
 
 
+def test_two_units_give_no_correlation(analysed):
+    x = np.random.default_rng(0).random((20, 2))
+    found = analysed("sparseness_texture", x, [(n, {"kind": "shape" if n < 8 else "texture"}) for n in range(20)])
+    assert found.n["index"] == 2
+    assert found.value.isna().all()
+
+
 @pytest.mark.parametrize(("effect", "percentile"), [("relative_size", 93), ("surface_invariance", 91)])
 @pytest.mark.parametrize("kind", ["spread", "crowded", "tied", "mostly additive"])
 def test_the_percentile_of_tetrads_is_exact(analysed, monkeypatch, effect, percentile, kind):
