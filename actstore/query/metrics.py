@@ -66,19 +66,20 @@ def products(block: Block, tile: Tile) -> Products:
     sums, squares = np.full(count, shared.sum()), np.full(count, square)
     dots = np.full((split or count, count - split), square)
     listed = set(zip(*(side.tolist() for side in tile.pairs), strict=True)) if tile.is_sparse else None
+    squares_on_diagonal = not (listed or split)
     ones = np.ones(0)
     for slab in slabs(block.values):
         values = slab.astype(np.float64)
         ones = ones if len(ones) == values.shape[1] else np.ones(values.shape[1])
         sums += values @ ones
-        if listed or split:
+        if not squares_on_diagonal:
             squares += np.vecdot(values, values)
         if listed:
             for u, v in listed:
                 dots[u, v] += values[u] @ values[v]
         else:
             dots += values[: split or count] @ values[split:].T
-    return Products(units + len(shared), sums, squares if listed or split else dots.diagonal().copy(), dots)
+    return Products(units + len(shared), sums, dots.diagonal().copy() if squares_on_diagonal else squares, dots)
 
 
 def powered_differences(power: int, block: Block, tile: Tile) -> np.ndarray:
