@@ -79,5 +79,5 @@ def _steps_of(node: onnx.NodeProto, layer: Layer) -> tuple[Step, ...] | None:
 def _reproduces(parent: np.ndarray, steps: tuple[Step, ...], expected: np.ndarray) -> bool:
     if parent.ndim != 4 and any(step.op == "max_pool" for step in steps):
         return False
-    found = derive(parent, steps)
+    found = derive(parent.copy(), steps)
     return np.array_equal(found.reshape(len(found), -1) if expected.ndim == 2 else found, expected)

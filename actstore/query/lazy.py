@@ -1,7 +1,7 @@
 """Layers and matrices as labelled arrays. A layer is lazy."""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import dask.array
@@ -9,48 +9,55 @@ import numpy as np
 import xarray
 
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row, RowArray
-from actstore.store.derived import derive
 from actstore.store.metadata import ROW_AXIS, axis_names
-from actstore.store.records import Step
 
 TASK_BYTES = 16_000_000
-# Dask reads a whole block for any part of it, so blocks of a wide layer suit both one image and one channel.
+# With fewer rows in a block, a sum over images passes as much between tasks as it reads.
 FEWEST_ROWS = 4
+
+
+class Indexable:
+    """A layer as Dask's source. Dask passes a user's slice down to it, so only that part of a block is read."""
+
+    def __init__(self, activations: Activations, layer: str) -> None:
+        self.reader, self._rows = activations.reader(layer), activations.rows()
+        self.shape = (len(self._rows), *self.reader.shape)
+        self.dtype, self.ndim = np.dtype(activations.model.dtype), len(self.shape)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
+        (rows, channels), within = zip(*map(_window, key[:2], self.shape), strict=True)
+        values = self.reader.read(self._rows[rows.start : rows.stop], channels)
+        return np.asarray(values[*within, *key[2:]], order="C")  # a sparse view would keep its whole block alive
+
+
+def _window(index: Any, length: int) -> tuple[range, Any]:
+    """The stretch of an axis that an index reaches, and the same index within that stretch."""
+    if isinstance(index, slice):
+        start, stop, step = index.indices(length)  # Dask keeps backward steps to itself
+        return range(start, stop), slice(None, None, step)
+    first = np.min(index)
+    return range(first, np.max(index) + 1), index - first
 
 
 def lazy_layer(activations: Activations, name: str) -> xarray.DataArray:
     """One row for each distinct file of the set. Factors that have one value a file are coordinates too."""
-    layer = activations.model.layer(name)
-    source, steps = activations.recipe(name)
-    array, rows = activations.array(source), activations.rows()
-    height = max(FEWEST_ROWS, TASK_BYTES // array.row_bytes)
-    width = max(1, TASK_BYTES // (height * array.chunk_channels * array.channel_bytes))
-    bands = [rows[start : start + height] for start in range(0, len(rows), height)]
-    spans = [array.chunks[start : start + width] for start in range(0, len(array.chunks), width)]
-
-    key, inner = f"{layer.name}-{uuid4().hex}", layer.shape[1:]
-    graph = {
-        (key, i, j, *[0] * len(inner)): (partial(_read, array, band, span, steps, inner),)
-        for i, band in enumerate(bands)
-        for j, span in enumerate(spans)
-    }
-    # A flattened layer has several values along its first axis for each channel of its source.
-    lengths = tuple(array.channels(span) * layer.shape[0] // array.shape[0] for span in spans)
-    chunks = (tuple(map(len, bands)), lengths, *((size,) for size in inner))
+    layer, source = activations.model.layer(name), Indexable(activations, name)
+    height, parts = source.reader.blocks(source.reader.channels, TASK_BYTES // FEWEST_ROWS)
+    values = dask.array.from_array(
+        source,
+        chunks=(height * FEWEST_ROWS, tuple(map(len, parts)), *layer.shape[1:]),
+        name=f"{layer.name}-{uuid4().hex}",
+        meta=np.empty(0, source.dtype),
+    )
     dims = (ROW_AXIS, *axis_names(layer.shape))
     factors = {name: (ROW_AXIS, cells) for name, cells in _factors(activations).items() if name not in dims}
     return xarray.DataArray(
-        dask.array.Array(graph, key, chunks, dtype=array.dtype),
+        values,
         dims=dims,
         coords={ROW_AXIS: activations.files, **factors},
         name=layer.name,
         attrs={"model": activations.model.name, "stimuli": activations.stimuli.name},
     )
-
-
-def _read(array: RowArray, rows: Sequence[Row], span: range, steps: Sequence[Step], inner: Sequence[int]) -> np.ndarray:
-    return derive(array.read(rows, span), steps).reshape(len(rows), -1, *inner)
 
 
 def _factors(activations: Activations) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row, RowArray
-from actstore.store.derived import derive, relu
+from actstore.store.derived import RELU, derive, relu
 from actstore.store.records import Step
 
 Steps = tuple[Step, ...]
@@ -24,7 +24,6 @@ BLOCK_BYTES = 8_000_000
 PART_BYTES = 100_000_000
 MOST_PARTS = 8
 MOSTLY_VARYING = 0.6
-RELU = Step("relu")
 
 
 class Block(NamedTuple):
@@ -93,7 +92,7 @@ class Family:
         self, rows: Sequence[Row], span: range, as_block: Callable[[np.ndarray], Block]
     ) -> Iterator[tuple[Steps, Block]]:
         source = self.array.read(rows, span).astype(np.float32, copy=False)
-        # A ReLU commutes with max-pooling, so it is left until last, when there are fewest values.
+        # Members that differ only by a ReLU share their pooling.
         by_pooling = defaultdict(list)
         for steps in self.members:
             by_pooling[tuple(step for step in steps if step != RELU)].append(steps)

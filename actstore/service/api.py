@@ -1,6 +1,6 @@
 """The API's routes. Names go in the query string, since they may hold slashes."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -105,21 +105,20 @@ async def activations(request: Request, given: Annotated[Slice, Query()]) -> Res
     """Part or all of a layer as a .npy file, with one row an image."""
     backend = backend_of(request)
 
-    def begin() -> tuple[LayerSlice, Iterator[memoryview], memoryview]:
+    def begin() -> tuple[LayerSlice, memoryview]:
         found = backend.extraction(given.model, given.stimuli)
         files = chosen_files(found, given.rows, given.file)
         part = LayerSlice(found, given.layer, files, given.channels, backend.limits)
-        pieces = part.pieces()
-        return part, pieces, next(pieces)
+        return part, part.read(*part.pieces[0])
 
     # The first piece is read before the status is sent, so that a fault in it gets its message.
-    part, pieces, first = await to_thread.run_sync(begin, limiter=backend.readers)
+    part, first = await to_thread.run_sync(begin, limiter=backend.readers)
 
     async def content() -> AsyncIterator[bytes | memoryview]:
         yield part.header
         yield first
-        while piece := await to_thread.run_sync(next, pieces, None, limiter=backend.readers):
-            yield piece
+        for piece in part.pieces[1:]:
+            yield await to_thread.run_sync(part.read, *piece, limiter=backend.readers)
 
     return SliceResponse(content(), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
 

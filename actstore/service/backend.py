@@ -1,6 +1,7 @@
 """What the routes work with: the store, the limits, and two pools of workers."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from anyio import CapacityLimiter
@@ -14,6 +15,7 @@ from actstore.service.pool import Pool
 from actstore.service.spool import Spool
 from actstore.service.worker import Desk, Task
 from actstore.store.activations import Activations
+from actstore.store.root import Revision, Store
 
 MEDIA_TYPES = {
     "json": "application/json",
@@ -25,6 +27,12 @@ MEDIA_TYPES = {
     "svg": "image/svg+xml",
     "pdf": "application/pdf",
 }
+
+
+@lru_cache(maxsize=16)
+def _opened(store: Store, model: str, stimuli: str, revision: Revision) -> Activations:
+    """Kept until a job changes it: parsing a large set's records takes longer than reading a slice."""
+    return Activations.open(store, model, stimuli)
 
 
 class Backend:
@@ -40,7 +48,8 @@ class Backend:
 
     def extraction(self, model: str, stimuli: str) -> Activations:
         """By name alone: `Lab` would also take a path on this machine."""
-        return Activations.open(self.lab.store, model, stimuli)
+        store = self.lab.store
+        return _opened(store, model, stimuli, store.revision(model, stimuli))
 
     async def answer(self, request: Request, pool: Pool, form: str, task: Task, *arguments: Any) -> Response:
         spool = Spool(MEDIA_TYPES[form], self.limits.bytes, self._waiting)

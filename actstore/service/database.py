@@ -11,6 +11,7 @@ import duckdb
 from actstore.console import size
 from actstore.errors import ActstoreError
 from actstore.service.limits import Limits, OverLimitError
+from actstore.store.files import stamp
 from actstore.store.formats import BATCH_ROWS, FORMATS, ROW_WRITERS, columns_of
 from actstore.store.results import DATABASE, connect, identifier, sql_errors_explained
 from actstore.store.root import Store
@@ -61,10 +62,7 @@ class Database:
             self.close()
 
     def _current(self) -> duckdb.DuckDBPyConnection:
-        version = None
-        with suppress(FileNotFoundError):
-            status = (self._store.path / DATABASE).stat()
-            version = status.st_ino, status.st_mtime_ns, status.st_size
+        version = stamp(self._store.path / DATABASE)
         if self._connection is None or version != self._version:
             self.close()
             connection = connect(self._store)

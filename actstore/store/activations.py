@@ -10,7 +10,7 @@ import numpy as np
 from actstore.errors import ActstoreError, listing
 from actstore.identity import fingerprint
 from actstore.store.arrays import Row, RowArray
-from actstore.store.derived import derive
+from actstore.store.reading import LayerReader
 from actstore.store.records import Extraction, Model, Recipe, Set
 from actstore.store.root import Store
 
@@ -84,11 +84,14 @@ class Activations:
     def array(self, stored_layer: str) -> RowArray:
         return layer_array(self.store, self.model, self.stimuli.name, stored_layer)
 
+    def reader(self, layer: str) -> LayerReader:
+        source, steps = self.recipe(layer)
+        return LayerReader(self.array(source), steps, self.model.layer(layer).shape)
+
     def read(self, layer: str, files: Sequence[str] | None = None) -> np.ndarray:
         """A whole layer, stored or derived, for the files (or all of the set's)."""
-        source, steps = self.recipe(layer)
-        values = derive(self.array(source).read(self.rows(files)), steps)
-        return values.reshape(-1, *self.model.layer(layer).shape)
+        reader = self.reader(layer)
+        return reader.read(self.rows(files), reader.channels)
 
     def check_current(self) -> None:
         """Call under the results lock, so that nothing is published for a set that changed meanwhile."""

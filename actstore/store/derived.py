@@ -6,10 +6,12 @@ import numpy as np
 
 from actstore.store.records import Step
 
+RELU = Step("relu")
 
-def relu(values: np.ndarray, _: Step | None = None) -> np.ndarray:
-    # Against a row of zeros NumPy takes its vector loop, which it does not against a scalar.
-    return np.maximum(values, np.zeros(values.shape[1:], values.dtype))
+
+def relu(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    # Against a row or a channel of zeros NumPy takes its vector loop, which it does not against a scalar.
+    return np.maximum(values, np.zeros(values.shape[1:][-2:], values.dtype), out=out)
 
 
 def max_pool(values: np.ndarray, step: Step) -> np.ndarray:
@@ -30,10 +32,14 @@ def _largest(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return result
 
 
-STEPS: dict[str, Callable[[np.ndarray, Step], np.ndarray]] = {"relu": relu, "max_pool": max_pool}
+STEPS: dict[str, Callable[[np.ndarray, Step], np.ndarray]] = {
+    "relu": lambda values, _: relu(values, out=values),
+    "max_pool": max_pool,
+}
 
 
 def derive(values: np.ndarray, steps: Iterable[Step]) -> np.ndarray:
-    for step in steps:
+    """May overwrite `values`. A ReLU commutes with max-pooling, so it goes last, when there are fewest values."""
+    for step in sorted(steps, key=lambda step: step == RELU):
         values = STEPS[step.op](values, step)
     return values

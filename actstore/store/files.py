@@ -79,6 +79,15 @@ def clear_drafts(folder: Path, of: str = "") -> None:
         draft.unlink(missing_ok=True)
 
 
+def stamp(path: Path) -> tuple[int, ...] | None:
+    """Changes whenever the file is replaced."""
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size
+
+
 def bytes_under(folder: Path) -> int:
     total = 0
     with suppress(FileNotFoundError), os.scandir(folder) as entries:

@@ -13,13 +13,14 @@ from typing import TypeVar
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError, unknown
 from actstore.identity import fingerprint
-from actstore.store.files import PARTIAL, file_name, name_of, write_file
+from actstore.store.files import PARTIAL, file_name, name_of, stamp, write_file
 from actstore.store.records import Extraction, Json, Model, Set
 
 FORMAT = 1
 MARKER = "actstore.json"
 
 Record = TypeVar("Record")
+Revision = tuple[tuple[int, ...] | None, ...]
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,11 @@ class Store:
         """The record of an extraction, which is empty if none has begun."""
         path = self.record_path("extractions", model, stimuli)
         return _read(path, Extraction.from_json) if path.exists() else Extraction(model, stimuli)
+
+    def revision(self, model: str, stimuli: str) -> Revision:
+        """Changes when an extraction's record does, or that of its model or its set."""
+        records = [("models", model), ("sets", stimuli), ("extractions", model, stimuli)]
+        return tuple(stamp(self.record_path(*record)) for record in records)
 
     def extracted(self) -> list[tuple[str, str]]:
         """The model and set of every extraction, finished or not."""

@@ -37,8 +37,8 @@ def _sealed(payload: bytes) -> bytes:
     return payload + google_crc32c.value(payload).to_bytes(CRC_BYTES, "little")
 
 
-def _opened(sealed: bytes) -> np.ndarray:
-    payload = np.frombuffer(sealed, np.uint8)[:-CRC_BYTES]
+def _opened(sealed: memoryview) -> np.ndarray:
+    payload = np.frombuffer(sealed[:-CRC_BYTES], np.uint8)
     if not payload.size or google_crc32c.value(payload) != int.from_bytes(sealed[-CRC_BYTES:], "little"):
         raise BadShard("fails its checksum")
     return payload
@@ -48,7 +48,7 @@ def encode(values: np.ndarray) -> bytes:
     return _sealed(blosc.compress(values, b"lz4", LZ4_LEVEL, blosc.NOSHUFFLE))
 
 
-def decode(chunk: bytes, out: np.ndarray) -> None:
+def decode(chunk: memoryview, out: np.ndarray) -> None:
     payload = _opened(chunk)
     if int.from_bytes(chunk[4:8], "little") != out.nbytes:  # Blosc's header has the decoded length here
         raise BadShard("holds a chunk of the wrong size")
@@ -65,20 +65,20 @@ class ShardReader:
         file.seek(-tail_bytes, os.SEEK_END)
         tail = file.read(tail_bytes)
         self.tags = [tail[start : start + TAG_BYTES] for start in range(0, tag_bytes, TAG_BYTES)]
-        self._index = _opened(tail[tag_bytes:]).view("<u8").reshape(ROWS, chunks_per_row, 2)
+        self._index = _opened(memoryview(tail)[tag_bytes:]).view("<u8").reshape(ROWS, chunks_per_row, 2)
         if [tag == NO_TAG for tag in self.tags] != (self._index[:, 0, 0] == ABSENT).tolist():
             raise BadShard("has a damaged tag")
 
-    def chunks(self, row: int, tag: bytes, span: range) -> list[bytes]:
-        """Some of a row's chunks, still encoded."""
+    def chunks(self, row: int, tag: bytes, span: range) -> list[memoryview]:
+        """Some of a row's chunks, still encoded. They were written together, so one read fetches them."""
         if self.tags[row] != tag:
             raise BadShard("lacks an image, or holds another's values in its place")
-        found = []
-        for offset, length in self._index[row, span.start : span.stop].tolist():
-            self._file.seek(offset)
-            found.append(self._file.read(length))
+        places = self._index[row, span.start : span.stop].tolist()
+        start, stop = min(places)[0], sum(max(places))
+        self._file.seek(start)
+        found = memoryview(self._file.read(stop - start))
         self._read_ahead(self._index[row, span.stop : span.stop + len(span)])
-        return found
+        return [found[offset - start :][:length] for offset, length in places]
 
     def _read_ahead(self, chunks: np.ndarray) -> None:
         """A scan comes back for the row's next chunks, which the disk can fetch while it computes."""

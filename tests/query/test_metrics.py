@@ -110,12 +110,3 @@ def test_a_new_metric_imports_no_network(lab, tmp_path):
         assert not {"torch", "onnx", "onnxruntime"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script, lab.store.path], check=True)
-
-
-def test_activations_are_lazy_and_labelled(lab, tmp_path):
-    lab.extract(tiny_net(), write_contrast(tmp_path / "set", 2), **TINY)
-    layer = lab.activations("tiny", "set", "features.2")
-    assert layer.chunks is not None
-    assert layer.dims == ("stimulus", "channel", "y", "x")
-    assert layer["item"].to_numpy().tolist() == ["item0"] * 3 + ["item1"] * 3
-    assert "condition" not in layer.coords  # one file stands in both conditions

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 from scipy.spatial.distance import cdist
-from support import contents
+from support import TINY, contents, tiny_net, write_noise
 
 import actstore
 from actstore.service import slices
@@ -94,7 +94,7 @@ def test_slices_are_the_librarys_whatever_the_size_of_a_piece(server, filled, la
         np.testing.assert_array_equal(loaded(response), expected, strict=True)
         monkeypatch.setattr(slices, "PIECE_BYTES", piece_bytes)
         part = slices.LayerSlice(found, layer, found.files[top:bottom], channels, Limits())
-        assert b"".join(part.pieces()) == expected.tobytes()
+        assert b"".join(part.read(*piece) for piece in part.pieces) == expected.tobytes()
 
 
 def test_images_by_name_come_in_the_order_asked(server, filled):
@@ -141,6 +141,23 @@ def test_a_set_is_never_found_by_its_path(server, filled):
     assert filled.extraction(**by_path).stimuli.name == "a/b:c"
     for path, rest in [("activations", {"layer": "input"}), ("distances", {"layer": "input"}), ("picture", {})]:
         assert server.get(path, **by_path, **rest, file="001.png").status_code == 404
+
+
+def test_slices_follow_an_extraction_as_jobs_change_it(lab, photos, serving):
+    lab.extract(tiny_net(), photos, "input", **TINY)
+    with serving(lab) as server:
+
+        def ask(layer):
+            return server.get("activations", model="tiny", stimuli="photos", layer=layer)
+
+        assert (len(loaded(ask("input"))), ask("classifier.4").status_code) == (5, 400)
+        write_noise(photos, 1, start=5)
+        (photos / "005.png").replace(photos / "000.png")
+        lab.extract("tiny", photos, ["input", "classifier.4"])
+        for layer in ("input", "classifier.4"):
+            np.testing.assert_array_equal(loaded(ask(layer)), lab.activations("tiny", photos, layer))
+        lab.remove(model="tiny")
+        assert "not in the store" in ask("input").json()["error"]
 
 
 def test_new_results_appear_and_nothing_is_written_even_on_meeting_damage(filled, serving, tmp_path):

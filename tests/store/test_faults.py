@@ -57,7 +57,7 @@ def test_damage_is_named_found_and_mended(lab, extracted, kind):
     damage(folder / "c.0.0.0.0")
     assert len(lab.verify()) == files
     with pytest.raises(DamagedDataError, match=re.escape(str(folder / "c.0.0.0.0"))):
-        lab.activations(MODEL, "photos", layer)[:5].compute()
+        lab.activations(MODEL, "photos", layer)[:32].compute()
     with pytest.raises(DamagedDataError):
         lab.distances(MODEL, "photos", layer)
     untouched = contents(folder.with_name("logits"))
