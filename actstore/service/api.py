@@ -112,15 +112,16 @@ async def activations(request: Request, given: Annotated[Slice, Query()]) -> Res
         return part, part.read(*part.pieces[0])
 
     # The first piece is read before the status is sent, so that a fault in it gets its message.
-    part, first = await to_thread.run_sync(begin, limiter=backend.readers)
+    part, first = await backend.read(begin)
 
-    async def content() -> AsyncIterator[bytes | memoryview]:
+    async def content(values: memoryview) -> AsyncIterator[bytes | memoryview]:
         yield part.header
-        yield first
+        yield values
         for piece in part.pieces[1:]:
-            yield await to_thread.run_sync(part.read, *piece, limiter=backend.readers)
+            values = await backend.read(part.read, *piece)
+            yield values
 
-    return SliceResponse(content(), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
+    return SliceResponse(content(first), headers={"content-length": str(part.length)}, media_type=MEDIA_TYPES["npy"])
 
 
 @router.get("/distances")

@@ -1,10 +1,12 @@
 """What the routes work with: the store, the limits, and two pools of workers."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
-from anyio import CapacityLimiter
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,6 +18,8 @@ from actstore.service.spool import Spool
 from actstore.service.worker import Desk, Task
 from actstore.store.activations import Activations
 from actstore.store.root import Revision, Store
+
+Found = TypeVar("Found")
 
 MEDIA_TYPES = {
     "json": "application/json",
@@ -43,13 +47,17 @@ class Backend:
         # Apart, so that users' SQL shares no process with anything else, and its workers are quick to replace.
         self.sql = Pool(desk, ["actstore.service.database"], width=4, patience=1)
         self.science = Pool(desk, ["actstore.query.matrices", "dask.delayed"], width=2, patience=5)
-        self.readers = CapacityLimiter(4 * cores())  # they wait on the disk too
+        self._readers = ThreadPoolExecutor(4 * cores())  # they wait on the disk too
         self._waiting: set[Spool] = set()
 
     def extraction(self, model: str, stimuli: str) -> Activations:
         """By name alone: `Lab` would also take a path on this machine."""
         store = self.lab.store
         return _opened(store, model, stimuli, store.revision(model, stimuli))
+
+    async def read(self, task: Callable[..., Found], *arguments: Any) -> Found:
+        """On threads of their own, so that slices keep no other request waiting for one."""
+        return await asyncio.wrap_future(self._readers.submit(task, *arguments))
 
     async def answer(self, request: Request, pool: Pool, form: str, task: Task, *arguments: Any) -> Response:
         spool = Spool(MEDIA_TYPES[form], self.limits.bytes, self._waiting)
@@ -61,6 +69,7 @@ class Backend:
         return spool
 
     async def close(self) -> None:
+        self._readers.shutdown(wait=False, cancel_futures=True)
         await self.sql.close()
         await self.science.close()
 
