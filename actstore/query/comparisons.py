@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
-from actstore.console import say
+from actstore.console import progress, say
 from actstore.engine import Engine
 from actstore.errors import ActstoreError, unknown
 from actstore.identity import fingerprint
@@ -65,15 +65,15 @@ def write_rsa(
         raise ActstoreError(f"This store's {name} is other data, from {earlier[1]}. Give these a name with --name.")
 
     rows = []
-    for metric in metrics:
-        for some, distances in _condensed(found, layers, metric, metrics[metric], engine, measured.names):
-            for method in methods:
-                results = rsa.compare(distances, measured.values, method, resamples=resamples)
-                about = keys | {"metric": metric, "method": method, "n_subjects": len(measured.subjects)}
-                rows += [
-                    about | {"layer": layer, "depth": found.model.layer(layer).depth} | asdict(result)
-                    for layer, result in zip(some, results, strict=True)
-                ]
+    with progress("Comparing", len(metrics) * len(methods) * len(layers)) as advance:
+        for metric in metrics:
+            for some, distances in _condensed(found, layers, metric, metrics[metric], engine, measured.names):
+                for method in methods:
+                    results = rsa.compare(distances, measured.values, method, resamples=resamples)
+                    about = keys | {"metric": metric, "method": method, "n_subjects": len(measured.subjects)}
+                    for layer, result in zip(some, results, strict=True):
+                        rows.append(about | {"layer": layer, "depth": found.model.layer(layer).depth} | asdict(result))
+                        advance(1)
     with publish(found.store) as update:
         found.check_current()
         if changed:

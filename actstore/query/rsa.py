@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from actstore.query.correlations import (
     count_stimuli,
     defined_mean,
     divided,
+    kendall_tau_a,
     mean_correlations,
     on_shared_pairs,
     pearson,
@@ -41,7 +43,7 @@ class Comparison:
 
 def compare(
     model: np.ndarray, data: np.ndarray, method: str, *, resamples: int = 1000, seed: int = 0
-) -> list[Comparison]:
+) -> Iterator[Comparison]:
     """Correlate each layer of `model` (layers x pairs) with each subject of `data` (subjects x pairs).
 
     The value is the mean over subjects, each on the pairs that are NaN on neither side; a subject with fewer
@@ -57,8 +59,8 @@ def compare(
     ceiling = noise_ceiling(data, correlate)
     measured = ~np.isnan(data).all(axis=0)
     data = data[[varies(subject[~np.isnan(subject)]) for subject in data]]
-    comparisons = []
-    step = max(1, _LAYER_BLOCK // max(1, data.shape[1]))
+    # Kendall's tau is slow and shares no work among layers, so each is reported as it is done.
+    step = 1 if correlate is kendall_tau_a else max(1, _LAYER_BLOCK // max(1, data.shape[1]))
     for start in range(0, len(model), step):
         layers = np.asarray(model[start : start + step], dtype=np.float64)
         values = mean_correlations(layers, data, correlate)
@@ -68,8 +70,7 @@ def compare(
             inference[defined, 2] = p_values(layers[defined], data, correlate, n, resamples, seed)
         for layer, value, (low, high, p) in zip(layers, values.tolist(), inference.tolist(), strict=True):
             n_pairs = int((measured & ~np.isnan(layer)).sum())
-            comparisons.append(Comparison(value, low, high, p, *ceiling, n_pairs))
-    return comparisons
+            yield Comparison(value, low, high, p, *ceiling, n_pairs)
 
 
 def noise_ceiling(data: np.ndarray, correlate: Correlation) -> tuple[float, float]:

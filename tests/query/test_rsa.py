@@ -14,10 +14,15 @@ from actstore.errors import ActstoreError
 from actstore.query import resampling, rsa
 from actstore.query.cka import cka
 from actstore.query.correlations import METHODS
-from actstore.query.rsa import compare
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Noise ceiling for tau")
 TOOLBOX = {"pearson": "corr", "spearman": "spearman", "kendall_tau_a": "tau-a"}
+
+
+def compare(*arguments, **options):
+    return list(rsa.compare(*arguments, **options))
+
+
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
