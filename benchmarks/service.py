@@ -1,4 +1,4 @@
-"""Load the service with 16 clients on loopback while an analysis writes, for docs/service.md. It takes two minutes.
+"""Load the service with 16 clients on loopback while an analysis writes, for docs/service.md. It takes 90 s.
 
 python benchmarks/service.py STORE
 
