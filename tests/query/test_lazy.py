@@ -34,10 +34,13 @@ def test_activations_are_lazy_and_labelled(lab, tmp_path):
 def test_any_index_picks_what_it_would_in_memory(filled, layer, task_bytes, monkeypatch):
     whole = filled.activations("tiny", "photos", layer).compute()
     monkeypatch.setattr(lazy, "TASK_BYTES", task_bytes)
-    found, random = filled.activations("tiny", "photos", layer), np.random.default_rng(0)
-    for _ in range(40):
-        index = tuple(any_index(random, length) for length in whole.shape[: random.integers(1, 5)])
-        np.testing.assert_array_equal(found[index].to_numpy(), whole[index].to_numpy(), str(index), strict=True)
+    blocked, random = filled.activations("tiny", "photos", layer), np.random.default_rng(0)
+    for _ in range(20):
+        found, expected = blocked, whole
+        while expected.size > 1:  # Dask merges one index with the next
+            index = tuple(any_index(random, length) for length in expected.shape[: random.integers(1, 5)])
+            found, expected = found[index], expected[index]
+            np.testing.assert_array_equal(found.to_numpy(), expected.to_numpy(), str(index), strict=True)
 
 
 def test_a_slice_reads_only_its_own_chunks(lab, photos):
