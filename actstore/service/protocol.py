@@ -29,7 +29,7 @@ class BoundedProtocol(HttpToolsProtocol):
         else:
             self._watch = self.loop.call_later(STALLED_SECONDS, self._drop_if_stalled, now)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > REQUEST_BYTES and not self.transport.is_closing():
