@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from actstore.engine import Engine
-from actstore.errors import disk_errors_explained, unknown
+from actstore.errors import disk_errors_explained
 from actstore.names import Names, as_list, check_table_is_current, open_sets, stored_set
 from actstore.store.root import Store
 
@@ -295,7 +295,7 @@ class Lab:
         from actstore.store.activations import Activations
 
         found = Activations.of(self.store, model, stored_set(self.store, stimuli))
-        names = _files(found, files) or found.files
+        names = found.known(as_list(files)) or found.files
         return zip(names, pictures(found, names), strict=True)
 
     @disk_errors_explained()
@@ -338,7 +338,7 @@ class Lab:
         from actstore.query.lazy import labelled_matrix
         from actstore.query.matrices import matrices
 
-        names = _files(found, files)
+        names = found.known(as_list(files))
         with self.engine() as engine:
             values = matrices(found, layers, metric, _metrics(metric)[metric], engine, names or None)
         return {name: labelled_matrix(found, name, metric, names or found.files, values[name]) for name in layers}
@@ -348,10 +348,3 @@ def _metrics(names: Names) -> dict[str, Metric]:
     from actstore.query.metrics import find_metric
 
     return {name: find_metric(name) for name in as_list(names) or ["euclidean"]}
-
-
-def _files(found: Activations, files: Names) -> list[str]:
-    for file in as_list(files):
-        if file not in found.stimuli.images:
-            raise unknown(f"file in {found.stimuli.name}", file, found.files)
-    return as_list(files)

@@ -19,7 +19,7 @@ from actstore.query import correlations, rsa
 from actstore.query.cka import cka
 from actstore.query.matrices import matrices
 from actstore.query.metrics import METRICS, Metric
-from actstore.stimuli.dissimilarities import read_dissimilarities
+from actstore.stimuli.dissimilarities import Dissimilarities, read_dissimilarities
 from actstore.store.activations import Activations
 from actstore.store.results import connect, now, publish
 
@@ -39,6 +39,25 @@ def _condensed(
     for some in (layers[start : start + step] for start in range(0, len(layers), step)):
         square = matrices(found, some, name, metric, engine, files)
         yield some, np.stack([squareform(square.pop(layer), checks=False) for layer in some])
+
+
+def _correlated(
+    found: Activations,
+    layers: Sequence[str],
+    measured: Dissimilarities,
+    metrics: Mapping[str, Metric],
+    methods: Sequence[str],
+    resamples: int,
+    engine: Engine,
+) -> Iterator[dict[str, object]]:
+    """A result for each metric, method and layer, as it is done."""
+    for name, metric in metrics.items():
+        for some, distances in _condensed(found, layers, name, metric, engine, measured.names):
+            for method in methods:
+                results = rsa.compare(distances, measured.values, method, resamples=resamples)
+                about = {"metric": name, "method": method, "n_subjects": len(measured.subjects)}
+                for layer, result in zip(some, results, strict=True):
+                    yield about | {"layer": layer, "depth": found.model.layer(layer).depth} | asdict(result)
 
 
 def write_rsa(
@@ -66,14 +85,9 @@ def write_rsa(
 
     rows = []
     with progress("Comparing", len(metrics) * len(methods) * len(layers)) as advance:
-        for metric in metrics:
-            for some, distances in _condensed(found, layers, metric, metrics[metric], engine, measured.names):
-                for method in methods:
-                    results = rsa.compare(distances, measured.values, method, resamples=resamples)
-                    about = keys | {"metric": metric, "method": method, "n_subjects": len(measured.subjects)}
-                    for layer, result in zip(some, results, strict=True):
-                        rows.append(about | {"layer": layer, "depth": found.model.layer(layer).depth} | asdict(result))
-                        advance(1)
+        for row in _correlated(found, layers, measured, metrics, methods, resamples, engine):
+            rows.append(keys | row)
+            advance(1)
     with publish(found.store) as update:
         found.check_current()
         if changed:

@@ -32,7 +32,7 @@ class Wanted:
         if len(files) > limits.images:
             cause = f"This matrix has {len(files):,} images, and the limit is {limits.images:,}"
             raise OverLimitError.of("images", cause, "Choose some with rows= or file=")
-        read = len(files) * found.array(found.recipe(layer).source).row_bytes
+        read = len(files) * found.reader(layer).array.row_bytes
         if read > limits.bytes and not wanted._is_stored():
             cause = f"This matrix takes {size(read)} of activations, and the limit is {size(limits.bytes)}"
             raise OverLimitError.of("bytes", cause, "Choose fewer images, store it with `actstore distances`")

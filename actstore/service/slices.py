@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from actstore.console import size
-from actstore.errors import ActstoreError, unknown
+from actstore.errors import ActstoreError
 from actstore.service.limits import Limits, OverLimitError
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row
@@ -44,10 +44,7 @@ def chosen_files(found: Activations, rows: str, files: Sequence[str]) -> list[st
         return found.files[chosen.start : chosen.stop]
     if rows != ":":
         raise ActstoreError("Choose images by rows or by file, not both.")
-    for file in files:
-        if file not in found.stimuli.images:
-            raise unknown(f"file in {found.stimuli.name}", file, found.files)
-    return list(files)
+    return found.known(files)
 
 
 class LayerSlice:

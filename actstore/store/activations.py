@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actstore.errors import ActstoreError, listing
+from actstore.errors import ActstoreError, listing, unknown
 from actstore.identity import fingerprint
 from actstore.store.arrays import Row, RowArray
 from actstore.store.reading import LayerReader
@@ -54,6 +54,13 @@ class Activations:
     def fingerprint(self) -> str:
         """Changes with the weights, the preprocessing, any image or the table."""
         return fingerprint(self.model.identity, self.stimuli.fingerprint)
+
+    def known(self, files: Sequence[str]) -> list[str]:
+        """The files that a user named, or an error for one that is not in the set."""
+        for file in files:
+            if file not in self.stimuli.images:
+                raise unknown(f"file in {self.stimuli.name}", file, self.files)
+        return list(files)
 
     def rows(self, files: Iterable[str] | None = None) -> list[Row]:
         """Where the files (or all of the set's) are stored. Identical files share a row."""

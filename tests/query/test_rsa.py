@@ -17,13 +17,11 @@ from actstore.query.correlations import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Noise ceiling for tau")
 TOOLBOX = {"pearson": "corr", "spearman": "spearman", "kendall_tau_a": "tau-a"}
+every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def compare(*arguments, **options):
     return list(rsa.compare(*arguments, **options))
-
-
-every_method = pytest.mark.parametrize("method", METHODS)
 
 
 def study(stimuli=10, layers=3, subjects=4, noise=1.0, missing=0.0, seed=0):
