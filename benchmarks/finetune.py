@@ -26,7 +26,7 @@ def plain_epoch(design, device, epochs):
     import torch
     from torchvision import transforms
 
-    from actstore.extract.pytorch.zoo import load
+    from actstore.models.pytorch.zoo import load
 
     loaded = load(design.request)
     network = loaded.module

@@ -27,8 +27,8 @@ def _hooked(model, layers, device="cpu"):
     from PIL import Image
     from torchvision import transforms
 
-    from actstore.extract.pytorch.zoo import load
-    from actstore.extract.request import Request
+    from actstore.models.pytorch.zoo import load
+    from actstore.models.request import Request
 
     torch.backends.cudnn.allow_tf32 = False
     loaded = load(Request(model))
@@ -67,9 +67,9 @@ def hooks(model, layers, images, out, device, pool=""):
 def bare_session(model, layers, images, device):
     """ONNX Runtime alone, on one batch again and again, with nothing read or kept."""
     from actstore.engine import cores
-    from actstore.extract.network import Network, probe_images
-    from actstore.extract.request import Request
-    from actstore.extract.runners import open_runner
+    from actstore.models.network import Network, probe_images
+    from actstore.models.request import Request
+    from actstore.models.runners import open_runner
 
     runner = open_runner(Network.prepare(Request(model)), layers.split(","), device, cores())
     batch = probe_images(BATCH, 224)

@@ -13,11 +13,11 @@ from actstore.console import counted, progress, say, size
 from actstore.engine import Engine, cores, task
 from actstore.errors import ActstoreError
 from actstore.extract import space
-from actstore.extract.network import Network
 from actstore.extract.pipeline import Pace, Pipeline, choose_pace, write_on_worker
 from actstore.extract.plan import Plan, make_plan
-from actstore.extract.request import Request
-from actstore.extract.runners import choose_device, open_runner
+from actstore.models.network import Network
+from actstore.models.request import Request
+from actstore.models.runners import choose_device, open_runner
 from actstore.stimuli.sets import StimulusSet
 from actstore.store import catalogue
 from actstore.store.activations import Activations

@@ -6,7 +6,7 @@ from contextlib import suppress
 from PIL import Image
 
 from actstore.errors import ActstoreError
-from actstore.extract.preprocess import Preprocessing
+from actstore.models.preprocess import Preprocessing
 from actstore.stimuli.builtin import open_set
 from actstore.store.activations import Activations
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actstore.extract.network import Network
 from actstore.extract.plan import Block, Shard
-from actstore.extract.runners import Runner, open_runner
+from actstore.models.network import Network
+from actstore.models.runners import Runner, open_runner
 from actstore.stimuli.sets import Stimulus
 from actstore.store.arrays import Row
 from actstore.store.shards import ROWS, ShardWriter

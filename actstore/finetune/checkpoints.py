@@ -11,10 +11,10 @@ import torch
 from safetensors.torch import save, save_file
 from torch import nn
 
-from actstore.extract.pytorch.weights import REST
-from actstore.extract.request import Request
 from actstore.finetune.study import Study
 from actstore.identity import file_digest
+from actstore.models.pytorch.weights import REST
+from actstore.models.request import Request
 from actstore.store.files import replacing, write_file
 from actstore.store.root import Store
 

@@ -10,13 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from actstore.errors import ActstoreError, unknown
-from actstore.extract.request import Request, with_weights
 from actstore.finetune.published import reference
 from actstore.finetune.settings import ARCHITECTURES, LIMITS, Settings, StudyOptions
 from actstore.finetune.splits import Split, find_splits
 from actstore.finetune.study import Study
 from actstore.finetune.task import Example, Task, read_task
 from actstore.identity import fingerprint
+from actstore.models.request import Request, with_weights
 from actstore.names import open_sets
 from actstore.stimuli.sets import StimulusSet
 from actstore.store.arrays import RowArray

@@ -10,12 +10,12 @@ import torch
 from torch import nn
 
 from actstore.errors import ActstoreError
-from actstore.extract.network import probe_images
-from actstore.extract.pytorch.layers import describe_layers
-from actstore.extract.pytorch.taps import find_taps
 from actstore.finetune.networks import Feeder
 from actstore.finetune.settings import BATCH
 from actstore.finetune.views import Picture, View
+from actstore.models.network import probe_images
+from actstore.models.pytorch.layers import describe_layers
+from actstore.models.pytorch.taps import find_taps
 from actstore.store.records import Model
 
 

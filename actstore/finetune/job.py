@@ -15,13 +15,13 @@ from actstore.console import counted, say, size
 from actstore.errors import ActstoreError
 from actstore.extract import space
 from actstore.extract.plan import record_of
-from actstore.extract.request import Request
 from actstore.finetune import tables
 from actstore.finetune.confound import find_confounds, warning
 from actstore.finetune.design import Design
 from actstore.finetune.published import HUMANS, PAPER, humans_for, published_rows
 from actstore.finetune.settings import ARCHITECTURES, check_limit
 from actstore.finetune.statistics import Humans
+from actstore.models.request import Request
 from actstore.store import catalogue
 from actstore.store.files import clear_drafts
 from actstore.store.results import now, publish

@@ -15,9 +15,9 @@ from torch import nn
 
 from actstore.engine import cores
 from actstore.errors import ActstoreError
-from actstore.extract.preprocess import Preprocessing
-from actstore.extract.runners import choose_device
 from actstore.finetune.views import View
+from actstore.models.preprocess import Preprocessing
+from actstore.models.runners import choose_device
 
 
 def torch_device(device: str) -> str:

@@ -9,8 +9,6 @@ from torch import nn
 
 from actstore.console import progress
 from actstore.errors import ActstoreError, DamagedDataError
-from actstore.extract.pytorch.zoo import load
-from actstore.extract.request import resolve
 from actstore.finetune import tables
 from actstore.finetune.design import Design
 from actstore.finetune.gradcam import examine, spatial_layers
@@ -18,6 +16,8 @@ from actstore.finetune.maps import gradcam_overlays
 from actstore.finetune.networks import Feeder, behead, full_precision, torch_device
 from actstore.finetune.settings import ARCHITECTURES
 from actstore.finetune.study import OF_STUDY, Study
+from actstore.models.pytorch.zoo import load
+from actstore.models.request import resolve
 from actstore.store.files import file_name
 from actstore.store.kept import Kept
 from actstore.store.results import connect, publish

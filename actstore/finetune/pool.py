@@ -12,14 +12,14 @@ from actstore.console import size
 from actstore.engine import Engine
 from actstore.errors import ActstoreError
 from actstore.extract.job import Job
-from actstore.extract.pytorch.weights import module_digest, read_checkpoint, weights_digest
-from actstore.extract.request import MODULE, Request
 from actstore.finetune.checkpoints import save_tensors
 from actstore.finetune.networks import Feeder
 from actstore.finetune.settings import BATCH, FEATURES, Settings
 from actstore.finetune.task import Task
 from actstore.finetune.views import Picture, View
 from actstore.identity import fingerprint
+from actstore.models.pytorch.weights import module_digest, read_checkpoint, weights_digest
+from actstore.models.request import MODULE, Request
 from actstore.stimuli.sets import StimulusSet
 from actstore.store.activations import Activations
 from actstore.store.records import VIEWS

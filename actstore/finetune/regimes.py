@@ -14,8 +14,6 @@ import torch
 from torch import nn
 
 from actstore.console import progress
-from actstore.extract.pytorch.zoo import load
-from actstore.extract.request import Request
 from actstore.finetune import networks, pool
 from actstore.finetune.checkpoints import Tensors, save_frozen
 from actstore.finetune.networks import Feeder, LinearHeads, behead, seeded, with_new_output
@@ -24,6 +22,8 @@ from actstore.finetune.splits import Split
 from actstore.finetune.task import Task
 from actstore.finetune.training import Draw, train
 from actstore.finetune.views import View
+from actstore.models.pytorch.zoo import load
+from actstore.models.request import Request
 from actstore.store.root import Store
 
 

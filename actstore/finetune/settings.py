@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from actstore.errors import ActstoreError, unknown
-from actstore.extract.preprocess import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from actstore.models.preprocess import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 BATCH = 16
 VALIDATION_ROUNDS = 2

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from actstore.extract.preprocess import border_colour
 from actstore.finetune.settings import SMALLEST_ZOOM
+from actstore.models.preprocess import border_colour
 from actstore.stimuli.sets import MID_GREY, Colour
 
 # Levels by which the background may vary, as it does around the lines of a JPEG.

@@ -8,7 +8,7 @@ from PIL import Image
 from support import TINY, assert_close, cli, contents, hooked, tiny_net, write_contrast, write_noise
 
 from actstore import ActstoreError
-from actstore.extract.runners import choose_device
+from actstore.models.runners import choose_device
 
 
 def assert_matches_hooks(lab, folder, model="tiny", net=None):

@@ -10,10 +10,10 @@ from support import SIZE, assert_close, hooked, tiny_net, write_noise
 from torch import nn
 
 from actstore import ActstoreError
-from actstore.extract.pytorch.layers import describe_layers
-from actstore.extract.pytorch.taps import find_taps
-from actstore.extract.pytorch.zoo import load
-from actstore.extract.request import Request, resolve
+from actstore.models.pytorch.layers import describe_layers
+from actstore.models.pytorch.taps import find_taps
+from actstore.models.pytorch.zoo import load
+from actstore.models.request import Request, resolve
 
 
 @pytest.fixture
@@ -193,7 +193,7 @@ def test_a_checkpoint_runs_no_code(lab, tmp_path):
 
 
 def test_vgg_face_from_a_port_with_the_fields_names(lab, tmp_path, photos):
-    from actstore.extract.preprocess import Preprocessing
+    from actstore.models.preprocess import Preprocessing
     from actstore.stimuli.folders import read_set
 
     names = [f"conv{stage}_{n}" for stage, depth in enumerate((2, 2, 3, 3, 3), 1) for n in range(1, depth + 1)]

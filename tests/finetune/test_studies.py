@@ -14,11 +14,11 @@ from support import ROOT, cli, contents, start
 
 import actstore
 from actstore.errors import ActstoreError, DamagedDataError
-from actstore.extract.pytorch.zoo import load
-from actstore.extract.request import Request, resolve
 from actstore.finetune.maps import gradcam_overlays
 from actstore.finetune.settings import ARCHITECTURES
 from actstore.finetune.study import Study
+from actstore.models.pytorch.zoo import load
+from actstore.models.request import Request, resolve
 from actstore.store.results import publish
 
 SCRATCH = {"pretrained": False, "size": 64, "epochs": 1}

@@ -14,14 +14,14 @@ import onnx
 import torch
 
 from actstore.errors import ActstoreError, listing
-from actstore.extract.graph import link_layers
-from actstore.extract.network import GRAPH, REFUSAL, Description, agrees, probe_images
-from actstore.extract.pytorch.layers import describe_layers
-from actstore.extract.pytorch.taps import Tapped, find_taps
-from actstore.extract.pytorch.weights import weights_digest
-from actstore.extract.pytorch.zoo import load
-from actstore.extract.request import MODULE, Request
-from actstore.extract.runners import OnnxRunner
+from actstore.models.graph import link_layers
+from actstore.models.network import GRAPH, REFUSAL, Description, agrees, probe_images
+from actstore.models.pytorch.layers import describe_layers
+from actstore.models.pytorch.taps import Tapped, find_taps
+from actstore.models.pytorch.weights import weights_digest
+from actstore.models.pytorch.zoo import load
+from actstore.models.request import MODULE, Request
+from actstore.models.runners import OnnxRunner
 from actstore.store.records import Layer
 
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from actstore.console import say
 from actstore.errors import ActstoreError
-from actstore.extract.pooling import Reduction
-from actstore.extract.preprocess import Preprocessing, colour
-from actstore.extract.request import MODULE, Request
 from actstore.identity import build_once, cache_folder, fingerprint
+from actstore.models.pooling import Reduction
+from actstore.models.preprocess import Preprocessing, colour
+from actstore.models.request import MODULE, Request
 from actstore.store.records import Json, Layer, Model
 
 # Raise this when exports made by earlier code must not be used.
@@ -119,11 +119,11 @@ class Network:
 
 def _build(request: Request, folder: Path) -> None:
     if request.is_onnx:
-        from actstore.extract.onnx_files import adopt
+        from actstore.models.onnx_files import adopt
 
         adopt(request, folder)
     elif request.source == MODULE:
-        from actstore.extract.pytorch.export import export
+        from actstore.models.pytorch.export import export
 
         export(request, folder)
     else:
@@ -133,7 +133,7 @@ def _build(request: Request, folder: Path) -> None:
 def _export_apart(request: Request, folder: Path) -> None:
     """PyTorch never returns the gigabytes that an export takes, so it gets a process of its own."""
     say(f"Preparing {request.source}: loading it, exporting it to ONNX and checking it. This is done once.")
-    command = [sys.executable, "-P", "-m", "actstore.extract.pytorch.export"]
+    command = [sys.executable, "-P", "-m", "actstore.models.pytorch.export"]
     done = subprocess.run(command, input=pickle.dumps((request, folder)), capture_output=True, check=False)
     if (folder / REFUSAL).exists():
         raise ActstoreError((folder / REFUSAL).read_text(encoding="utf-8"))

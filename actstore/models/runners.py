@@ -12,7 +12,7 @@ import numpy as np
 
 from actstore.console import say
 from actstore.errors import ActstoreError, unknown
-from actstore.extract.network import GRAPH, PROBE, Network, agrees, sample
+from actstore.models.network import GRAPH, PROBE, Network, agrees, sample
 
 DEVICES = ("auto", "cpu", "cuda")
 # TF32 would round the inputs of every convolution to ten bits.
@@ -69,7 +69,7 @@ def _checked(network: Network, layers: Sequence[str], device: str, threads: int)
     if tensors := network.description.tensors:
         runner = OnnxRunner(network.folder / GRAPH, {layer: tensors[layer] for layer in layers}, device, threads)
     else:
-        from actstore.extract.pytorch.runner import TorchRunner
+        from actstore.models.pytorch.runner import TorchRunner
 
         runner = TorchRunner(network, layers, device)
     with np.load(network.folder / PROBE) as probe:
@@ -85,7 +85,7 @@ def _checked(network: Network, layers: Sequence[str], device: str, threads: int)
 
 class OnnxRunner:
     def __init__(self, graph: Path, tensors: Mapping[str, str], device: str, threads: int) -> None:
-        from actstore.extract.graph import pruned
+        from actstore.models.graph import pruned
 
         self.about = {"runner": "onnxruntime", "version": _runtime().__version__, "device": device}
         self._tensors = {layer: tensor for layer, tensor in tensors.items() if layer != "input"}

@@ -7,12 +7,12 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from actstore.errors import ActstoreError
-from actstore.extract.graph import link_layers
-from actstore.extract.network import GRAPH, Description, agrees, probe_images
-from actstore.extract.preprocess import IMAGENET_MEAN, IMAGENET_STD
-from actstore.extract.request import Request
-from actstore.extract.runners import OnnxRunner
 from actstore.identity import file_digest, fingerprint
+from actstore.models.graph import link_layers
+from actstore.models.network import GRAPH, Description, agrees, probe_images
+from actstore.models.preprocess import IMAGENET_MEAN, IMAGENET_STD
+from actstore.models.request import Request
+from actstore.models.runners import OnnxRunner
 from actstore.store.records import Layer
 
 

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from torch import nn
 
-from actstore.extract.pytorch.taps import Tap
+from actstore.models.pytorch.taps import Tap
 from actstore.store.records import Layer
 
 CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from actstore.extract.network import Network, probe_images
-from actstore.extract.pytorch.taps import Tapped, find_taps
-from actstore.extract.pytorch.zoo import load
+from actstore.models.network import Network, probe_images
+from actstore.models.pytorch.taps import Tapped, find_taps
+from actstore.models.pytorch.zoo import load
 
 
 class TorchRunner:

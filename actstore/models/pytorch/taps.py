@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from actstore.errors import ActstoreError
-from actstore.extract.network import agrees
+from actstore.models.network import agrees
 
 # A module's path, and which of its calls, from 1. The whole model's path is empty.
 Call = tuple[str, int]

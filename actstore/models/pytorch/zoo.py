@@ -13,10 +13,10 @@ import torch
 from torch import nn
 
 from actstore.errors import ActstoreError, unknown
-from actstore.extract.preprocess import IMAGENET_MEAN, IMAGENET_STD
-from actstore.extract.pytorch.weights import State, load_strictly, read_checkpoint
-from actstore.extract.request import MODULE, Request
 from actstore.identity import file_digest
+from actstore.models.preprocess import IMAGENET_MEAN, IMAGENET_STD
+from actstore.models.pytorch.weights import State, load_strictly, read_checkpoint
+from actstore.models.request import MODULE, Request
 
 # The hub has torchvision's first ImageNet weights for these, as timm/NAME.tv_in1k.
 ON_THE_HUB = ("vgg11", "vgg16", "resnet18", "resnet50", "resnet152")
@@ -131,7 +131,7 @@ def _hub_weights(name: str) -> State:
 def _vgg_face(request: Request) -> Loaded:
     from torchvision.models import vgg16
 
-    from actstore.extract.pytorch.layers import field_labels
+    from actstore.models.pytorch.layers import field_labels
 
     if not request.weights:
         raise ActstoreError("vgg_face needs --weights FILE: its weights are not ours to distribute.")
@@ -175,6 +175,6 @@ def _timm(request: Request) -> Loaded:
 
 
 def _hugging_face(request: Request) -> Loaded:
-    from actstore.extract.pytorch.hugging_face import load_vision_model
+    from actstore.models.pytorch.hugging_face import load_vision_model
 
     return Loaded(*load_vision_model(request))

@@ -110,7 +110,7 @@ def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Reque
 
 def _base(store: Store, model: Any) -> tuple[str, Request]:
     if not isinstance(model, str | Path):
-        from actstore.extract.pytorch.weights import module_digest
+        from actstore.models.pytorch.weights import module_digest
 
         return type(model).__name__, Request(MODULE, content=module_digest(model), module=model)
     request = Request(str(model))
@@ -119,7 +119,7 @@ def _base(store: Store, model: Any) -> tuple[str, Request]:
         if request.weights and request.seed is None:  # a fine-tuned model's file is named from the store's root
             request = replace(request, weights=str(store.path / request.weights))
     elif request.is_onnx:
-        from actstore.extract.onnx_files import onnx_digest
+        from actstore.models.onnx_files import onnx_digest
 
         path = _file(model, "ONNX")
         return path.name, Request(str(path), content=onnx_digest(path))

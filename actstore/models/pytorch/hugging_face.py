@@ -6,8 +6,8 @@ from typing import Any
 from torch import nn
 
 from actstore.errors import ActstoreError, listing
-from actstore.extract.pytorch.weights import load_strictly, read_checkpoint
-from actstore.extract.request import Request
+from actstore.models.pytorch.weights import load_strictly, read_checkpoint
+from actstore.models.request import Request
 
 IMAGE_TOWERS = {"clip": "CLIPVisionModelWithProjection", "siglip": "SiglipVisionModel"}
 
