@@ -80,7 +80,7 @@ class Lab:
         `name` is for the set, and `alias` for the model.
         """
         from actstore.extract.job import Job
-        from actstore.models.request import resolve
+        from actstore.models.naming import resolve
 
         sets = open_sets(self.store, stimuli, name)
         with self.engine() as engine:
@@ -145,7 +145,7 @@ class Lab:
     ) -> Outcome:
         """Extract, analyse and report. With no `stimuli`, on the built-in sets, drawn as `quick` and `seed` say."""
         from actstore.extract.job import describe_model
-        from actstore.models.request import resolve
+        from actstore.models.naming import resolve
         from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
 
         sources = checked_sources(self.store, stimuli, quick=quick, seed=seed)
@@ -302,7 +302,7 @@ class Lab:
     def layers(self, model: Any, **options: Unpack[ModelOptions]) -> Sequence[Layer]:
         """All the layers of a model, whether or not it is in the store."""
         from actstore.extract.job import describe_model
-        from actstore.models.request import resolve
+        from actstore.models.naming import resolve
 
         return describe_model(self.store, *resolve(self.store, model, options)).layers
 

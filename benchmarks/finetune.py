@@ -26,9 +26,9 @@ def plain_epoch(design, device, epochs):
     import torch
     from torchvision import transforms
 
-    from actstore.models.pytorch.zoo import load
+    from actstore.models.pytorch.zoo import build
 
-    loaded = load(design.request)
+    loaded = build(design.request)
     network = loaded.module
     network.fc = torch.nn.Linear(network.fc.in_features, len(design.task.classes))
     network.to(device)
@@ -38,7 +38,7 @@ def plain_epoch(design, device, epochs):
             transforms.RandomAffine(180, scale=(0.9, 1), interpolation=transforms.InterpolationMode.BICUBIC),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
-            transforms.Normalize(loaded.mean, loaded.std),
+            transforms.Normalize(loaded.input.mean, loaded.input.std),
         ]
     )
     pictures = [example.picture.image.convert("RGB") for example in design.task.examples]

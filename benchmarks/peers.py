@@ -27,14 +27,16 @@ def _hooked(model, layers, device="cpu"):
     from PIL import Image
     from torchvision import transforms
 
-    from actstore.models.pytorch.zoo import load
+    from actstore.models.pytorch.zoo import build
     from actstore.models.request import Request
 
     torch.backends.cudnn.allow_tf32 = False
-    loaded = load(Request(model))
+    loaded = build(Request(model))
     module, found = loaded.module.to(device), {}
-    resize = transforms.Resize((loaded.size, loaded.size))
-    prepare = transforms.Compose([resize, transforms.ToTensor(), transforms.Normalize(loaded.mean, loaded.std)])
+    resize = transforms.Resize(loaded.input.shape[1:])
+    prepare = transforms.Compose(
+        [resize, transforms.ToTensor(), transforms.Normalize(loaded.input.mean, loaded.input.std)]
+    )
     for name, part in module.named_modules():
         if name in layers:
             part.register_forward_hook(lambda _, __, out, name=name: found.update({name: out.clone()}))
@@ -67,12 +69,13 @@ def hooks(model, layers, images, out, device, pool=""):
 def bare_session(model, layers, images, device):
     """ONNX Runtime alone, on one batch again and again, with nothing read or kept."""
     from actstore.engine import cores
-    from actstore.models.network import Network, probe_images
+    from actstore.models.network import Network
     from actstore.models.request import Request
     from actstore.models.runners import open_runner
 
-    runner = open_runner(Network.prepare(Request(model)), layers.split(","), device, cores())
-    batch = probe_images(BATCH, 224)
+    network = Network.prepare(Request(model))
+    runner = open_runner(network, layers.split(","), device, cores(), BATCH)
+    batch = np.resize(network.description.probes, (BATCH, *network.description.input.shape))
     runner(batch)
     with working():
         for files in _batches(list(Path(images).iterdir())):

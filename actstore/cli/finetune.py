@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--human",
     metavar="MEAN,SD,N",
-    callback=options.triple,
+    callback=options.numbers,
     help="People's per cent correct.  [default: the paper's, for possible and impossible]",
 )
 @options.device

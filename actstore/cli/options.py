@@ -25,11 +25,11 @@ def several(*names: str, **settings: Any) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, callback=_split, **settings)
 
 
-def triple(_: click.Context, __: click.Parameter, value: str | None) -> list[float] | None:
+def numbers(_: click.Context, __: click.Parameter, value: str | None) -> list[float] | None:
     try:
         return None if value is None else [float(part) for part in value.split(",")]
     except ValueError:
-        raise click.BadParameter("write three numbers, as in 0.5,0.5,0.5") from None
+        raise click.BadParameter("write numbers with commas between them") from None
 
 
 def _run_plugins(_: click.Context, __: click.Parameter, files: tuple[str, ...]) -> None:
@@ -79,17 +79,23 @@ device = click.option(
 )
 
 model_options = _together(
-    click.option("--model", required=True, help="A torchvision, timm or Hugging Face name, or an .onnx file."),
+    click.option("--model", required=True, help="A torchvision, timm or Hugging Face name, a folder or an .onnx file."),
     click.option("--weights", metavar="FILE|random:SEED", help="Weights in place of the pretrained ones."),
+    click.option("--weights-key", metavar="KEY", help="Which network to take, of several in the file."),
     click.option("--as", "alias", metavar="NAME", help="What to call the model in the store."),
-    click.option("--size", type=int, help="The side of the input, in pixels.  [default: the model's]"),
-    click.option("--fit", type=click.Choice(["pad", "stretch", "crop"]), help="How to get there.  [default: pad]"),
-    click.option("--mean", metavar="R,G,B", callback=triple, help="Taken from 0..1 values.  [default: the model's]"),
-    click.option("--std", metavar="R,G,B", callback=triple, help="Then divides them.  [default: the model's]"),
+    click.option("--size", metavar="N|H,W", callback=numbers, help="The input, in pixels.  [default: the model's]"),
+    click.option(
+        "--fit",
+        type=click.Choice(["pad", "stretch", "crop", "model"]),
+        help="How an image is brought to that size; model is its own evaluation transform.  [default: pad]",
+    ),
+    click.option("--mean", metavar="R,G,B", callback=numbers, help="Taken from 0..1 values.  [default: the model's]"),
+    click.option("--std", metavar="R,G,B", callback=numbers, help="Then divides them.  [default: the model's]"),
     click.option("--channels", type=click.Choice(["rgb", "bgr"]), help="The order that the weights expect."),
     click.option("--background", metavar="COLOUR", help="What shows through transparency.  [default: #808080]"),
     click.option(
         "--pool", type=click.Choice(["mean", "cls"]), help="Keep the mean over positions, or the class token."
     ),
     click.option("--dtype", type=click.Choice(["float32", "float16"]), help="Stored precision.  [default: float32]"),
+    click.option("--output", metavar="LAYER", help="Where verdicts are taken.  [default: what the model returns]"),
 )

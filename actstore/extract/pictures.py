@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from PIL import Image
 
 from actstore.errors import ActstoreError
 from actstore.models.preprocess import Preprocessing
+from actstore.models.transforms import own_transform
 from actstore.stimuli.builtin import open_set
 from actstore.store.activations import Activations
 
@@ -14,6 +16,8 @@ from actstore.store.activations import Activations
 def pictures(found: Activations, files: Sequence[str]) -> Iterator[Image.Image]:
     """From the stored `input` layer, or failing that from the image files if they are still the same."""
     preprocessing = Preprocessing(**found.model.preprocessing)
+    if preprocessing.fit == "model" and preprocessing.transform:
+        preprocessing = replace(preprocessing, function=own_transform(preprocessing.transform))
     if "input" in found.extraction.stored and found.extraction.state(found.stimuli) == "whole":
         yield from (preprocessing.undo(found.read("input", [file])[0]) for file in files)
         return

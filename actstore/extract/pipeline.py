@@ -9,21 +9,31 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from actstore import engine
+from actstore.errors import ActstoreError
 from actstore.extract.plan import Block, Shard
+from actstore.models.devices import choose_device, own_gpu
 from actstore.models.network import Network
 from actstore.models.runners import Runner, open_runner
 from actstore.stimuli.sets import Stimulus
 from actstore.store.arrays import Row
+from actstore.store.records import Layer
 from actstore.store.shards import ROWS, ShardWriter
 
 # The activations in flight on all threads together.
 IN_FLIGHT_BYTES = 1_000_000_000
 CPU_BATCH = 4
-MOST_THREADS = 8
+MOST_CPU_BATCHES = 8
+# One being decoded, one in the network and one being compressed.
+GPU_BATCHES = 3
+
+# `map`, or its like on several threads.
+Spread = Callable[..., Iterator[Any]]
 
 _RUNNER_LOCK = threading.Lock()
 # A cluster's worker keeps its runner from one task to the next.
@@ -31,16 +41,23 @@ _worker_runner: dict[tuple[object, ...], Runner] = {}
 
 
 class Pace(NamedTuple):
+    """With `feeders`, that many further threads share the decoding and compressing of each batch."""
+
     batch: int
-    threads: int
+    batches_at_once: int
+    feeders: int = 0
 
 
 def choose_pace(network: Network, layers: Sequence[str], device: str, cores: int, batch: int | None) -> Pace:
-    """A core to each batch is faster than all cores on one. A GPU wants large batches, and threads to feed it."""
+    """On the CPU, a core to each batch is faster than all cores on one. A GPU needs every core to keep it fed."""
     sizes = {layer.name: 4 * layer.units for layer in network.description.layers}
     fitting = max(1, IN_FLIGHT_BYTES // (sum(sizes[layer] for layer in layers) + 2 * max(sizes.values())))
-    batch = batch or max(1, min(CPU_BATCH if device == "cpu" else ROWS, fitting // 2))
-    return Pace(batch, max(1, min(cores, MOST_THREADS, fitting // batch)))
+    if device == "cpu":
+        batch = batch or max(1, min(CPU_BATCH, fitting // 2))
+        return Pace(batch, max(1, min(cores, MOST_CPU_BATCHES, fitting // batch)))
+    # A power of two divides a shard, so that only a set's last batch needs padding.
+    batch = min(ROWS, batch or 2 ** int(math.log2(max(1, fitting // GPU_BATCHES))))
+    return Pace(batch, GPU_BATCHES, feeders=cores)
 
 
 @dataclass
@@ -56,15 +73,39 @@ class Pipeline:
     runner: Runner
     pace: Pace
 
-    def activations(self, images: Sequence[Stimulus]) -> dict[str, np.ndarray]:
-        return self.runner(self.network.preprocessing.batch(images))
+    @classmethod
+    def open(cls, network: Network, layers: Sequence[str], device: str, cores: int, batch: int | None) -> Pipeline:
+        """The pace is that of the device that turns out to work."""
+        paces = {it: choose_pace(network, layers, it, cores, batch) for it in ("cpu", "cuda")}
+        # The calling threads work too, so the session's own make up the remaining cores.
+        runner = open_runner(network, layers, device, cores - paces["cpu"].batches_at_once + 1, paces["cuda"].batch)
+        return cls(network, runner, paces[runner.about["device"]])
+
+    @cached_property
+    def _layers(self) -> dict[str, Layer]:
+        return {layer.name: layer for layer in self.network.description.layers}
+
+    def activations(self, images: Sequence[Stimulus], spread: Spread = map) -> dict[str, np.ndarray]:
+        preprocessing = self.network.preprocessing
+        batch = np.empty((len(images), *preprocessing.shape), np.float32)
+        list(spread(preprocessing.fill, images, batch))
+        return self.runner(batch)
+
+    def stored_form(self, values: dict[str, np.ndarray], layer: str, place: int, image: Stimulus) -> np.ndarray:
+        """What is kept of one layer for the image at this place in a batch."""
+        if layer not in values:  # a branch passed it by, for some image of the batch
+            values, place = self.activations([image]), 0
+        if layer not in values:
+            raise ActstoreError(f"The model skips layer {layer} for {image.name}. Leave that layer out of --layers.")
+        return self.network.reduction.apply(self._layers[layer], values[layer][place], image.name)
 
     def write(self, blocks: Sequence[Block], advance: Callable[[float], None]) -> None:
         """While the threads work on one block, this one waits for the disk to take the block before."""
         remaining = sum(len(block.images) for block in blocks)
-        ahead = max(1, math.ceil(self.pace.batch * self.pace.threads / ROWS))
+        ahead = max(1, math.ceil(self.pace.batch * self.pace.batches_at_once / ROWS))
         unfinished: deque[_OpenBlock] = deque()
-        pool = ThreadPoolExecutor(self.pace.threads)
+        pool, feeders = ThreadPoolExecutor(self.pace.batches_at_once), ThreadPoolExecutor(self.pace.feeders or 1)
+        spread: Spread = feeders.map if self.pace.feeders else map
         try:
             for block in blocks:
                 unfinished.append(opened := _OpenBlock(ExitStack(), []))
@@ -72,35 +113,49 @@ class Pipeline:
                     opened.writers.append((shard, opened.files.enter_context(shard.array.writing(block.number))))
                 opened.jobs += [pool.submit(_copy, *pair) for pair in opened.writers if pair[0].copied]
                 for rows in self._batches(list(block.images), remaining):
-                    opened.jobs.append(pool.submit(self._compute, block, rows, opened.writers))
+                    opened.jobs.append(pool.submit(self._compute, block, rows, opened.writers, spread))
                 remaining -= len(block.images)
                 if len(unfinished) > ahead:
                     _finish(unfinished, advance)
             while unfinished:
                 _finish(unfinished, advance)
         except BaseException as error:
-            pool.shutdown(cancel_futures=True)
+            for threads in (pool, feeders):
+                threads.shutdown(cancel_futures=True)
             for opened in unfinished:
                 opened.files.__exit__(type(error), error, error.__traceback__)
             raise
-        pool.shutdown()
+        for threads in (pool, feeders):
+            threads.shutdown()
 
     def _batches(self, rows: list[Row], remaining: int) -> Iterator[list[Row]]:
-        """Batches shrink towards the end, so that the threads finish together."""
+        """On the CPU, batches shrink towards the end, so that the threads finish together."""
         while rows:
-            size = min(self.pace.batch, math.ceil(remaining / (2 * self.pace.threads - 1)))
+            share = math.ceil(remaining / (2 * self.pace.batches_at_once - 1))
+            size = self.pace.batch if self.pace.feeders else min(self.pace.batch, share)
             yield rows[:size]
             rows, remaining = rows[size:], remaining - len(rows[:size])
 
-    def _compute(self, block: Block, rows: list[Row], writers: list[tuple[Shard, ShardWriter]]) -> int:
-        values = self.activations([block.images[row] for row in rows])
-        reduction = self.network.reduction
-        for shard, writer in writers:
-            for position, row in enumerate(rows):
-                if row in shard.computed:
-                    layer = shard.array.name
-                    shard.array.add(writer, row, reduction.apply(layer, values[layer][position]))
+    def _compute(self, block: Block, rows: list[Row], writers: list[tuple[Shard, ShardWriter]], spread: Spread) -> int:
+        values = self.activations([block.images[row] for row in rows], spread)
+
+        def add(shard: Shard, writer: ShardWriter, place: int, row: Row) -> None:
+            shard.array.add(writer, row, self.stored_form(values, shard.array.name, place, block.images[row]))
+
+        due = [(*pair, place, row) for pair in writers for place, row in enumerate(rows) if row in pair[0].computed]
+        list(spread(add, *zip(*due, strict=True)))
         return len(rows)
+
+
+def copy_rows(blocks: Sequence[Block]) -> None:
+    """Write blocks whose rows are all in the store already, for which no network need be loaded."""
+
+    def copy(shard: Shard, number: int) -> None:
+        with shard.array.writing(number) as writer:
+            _copy(shard, writer)
+
+    with ThreadPoolExecutor(engine.cores()) as threads:
+        list(threads.map(copy, *zip(*((it, block.number) for block in blocks for it in block.shards), strict=True)))
 
 
 def _copy(shard: Shard, writer: ShardWriter) -> int:
@@ -117,12 +172,16 @@ def _finish(unfinished: deque[_OpenBlock], advance: Callable[[float], None]) -> 
     unfinished.popleft().files.close()
 
 
-def write_on_worker(network: Network, layers: Sequence[str], device: str, batch: int, block: Block) -> dict[str, str]:
-    """A cluster's task. Returns what ran it."""
+def write_on_worker(
+    network: Network, layers: Sequence[str], device: str, batch: int | None, block: Block
+) -> dict[str, str]:
+    """A cluster's task, which takes one core. Returns what ran it."""
+    paces = {it: choose_pace(network, layers, it, 1, batch) for it in ("cpu", "cuda")}
     with _RUNNER_LOCK:
-        if (key := (network.folder, tuple(layers), device)) not in _worker_runner:
+        if (key := (network.folder, tuple(layers), device, paces["cuda"].batch)) not in _worker_runner:
             _worker_runner.clear()
-            _worker_runner[key] = open_runner(network, layers, device, threads=1)
+            gpu = 0 if choose_device(device) == "cpu" else own_gpu()
+            _worker_runner[key] = open_runner(network, layers, device, 1, paces["cuda"].batch, gpu)
         runner = _worker_runner[key]
-    Pipeline(network, runner, Pace(batch, 1)).write([block], lambda _: None)
+    Pipeline(network, runner, paces[runner.about["device"]]).write([block], lambda _: None)
     return runner.about

@@ -86,6 +86,7 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
         if model.recipe(layer, stored) is None:
             stored.add(layer)
     after = replace(before, rows=_place(before.rows, images), layers=wanted, stored=model.in_order(stored), pending=[])
+    after = replace(after, signature=model.guarantee)
 
     rows = [Row(number, digest) for number, digest in enumerate(after.rows) if digest]
     arrays = [layer_array(store, model, stimuli.name, layer) for layer in after.stored]
@@ -105,7 +106,7 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     ]
     recorded = (
         after == before
-        and store.set(stimuli.name) == record
+        and (store.model(model.name), store.set(stimuli.name)) == (model, record)
         and all((array.folder / "zarr.json").exists() for array in arrays)
     )
     return Plan(record, after, arrays, blocks, recorded)
@@ -130,23 +131,23 @@ def _place(rows: Sequence[str | None], images: dict[str, Stimulus]) -> list[str 
 
 @dataclass
 class _Donors:
-    """Other extractions by the same weights and preprocessing, which may have some of our images."""
+    """Other extractions that are known to be by the same network and preprocessing, and may have some of our images."""
 
     store: Store
     model: Model
     stimuli: str
 
     @cached_property
-    def _extractions(self) -> list[Extraction]:
-        twins = [name for name in self.store.model_names() if self.store.model(name).identity == self.model.identity]
-        others = [key for key in self.store.extracted() if key[0] in twins and key != (self.model.name, self.stimuli)]
-        return [self.store.extraction(*key) for key in others]
+    def _extractions(self) -> list[tuple[Model, Extraction]]:
+        others = [key for key in self.store.extracted() if key != (self.model.name, self.stimuli)]
+        extractions = [self.store.extraction(*key) for key in others] if self.model.guarantee else []
+        return [(self.store.model(it.model), it) for it in extractions if it.signature == self.model.guarantee]
 
     def find(self, layer: str, rows: Sequence[Row]) -> dict[Row, Copy]:
         found: dict[Row, Copy] = {}
-        for other in self._extractions if rows else ():
+        for model, other in self._extractions if rows else ():
             if layer in other.stored:
-                array = layer_array(self.store, replace(self.model, name=other.model), other.stimuli, layer)
+                array = layer_array(self.store, model, other.stimuli, layer)
                 ours = {Row(other.row_of[row.digest], row.digest): row for row in rows if row.digest in other.row_of}
                 found |= {ours[theirs]: Copy(array, theirs) for theirs in array.intact(ours)}
         return found

@@ -27,10 +27,11 @@ def likely_bytes(plan: Plan, pipeline: Pipeline) -> float:
     if not (images := plan.images):
         return most_bytes([plan])
     spread = sorted({(2 * part + 1) * len(images) // (2 * SAMPLE) for part in range(SAMPLE)})
-    values = pipeline.activations([images[position] for position in spread])
+    chosen = [images[position] for position in spread]
+    values = pipeline.activations(chosen)
     total = 0.0
     for array, rows in plan.new_rows.items():
-        stored = [pipeline.network.reduction.apply(array.name, image) for image in values.get(array.name, [])]
+        stored = [pipeline.stored_form(values, array.name, *it) for it in enumerate(chosen) if array.name in values]
         sizes = [sum(map(len, array.encode(image))) for image in stored] or [array.row_bytes]
         total += rows * sum(sizes) / len(sizes)
     return total

@@ -13,7 +13,7 @@ from torch import nn
 
 from actstore.finetune.study import Study
 from actstore.identity import file_digest
-from actstore.models.pytorch.weights import REST
+from actstore.models.pytorch.checkpoints import REST
 from actstore.models.request import Request
 from actstore.store.files import replacing, write_file
 from actstore.store.root import Store

@@ -16,7 +16,8 @@ from actstore.finetune.splits import Split, find_splits
 from actstore.finetune.study import Study
 from actstore.finetune.task import Example, Task, read_task
 from actstore.identity import fingerprint
-from actstore.models.request import Request, with_weights
+from actstore.models.naming import with_weights
+from actstore.models.request import Request
 from actstore.names import open_sets
 from actstore.stimuli.sets import StimulusSet
 from actstore.store.arrays import RowArray

@@ -13,9 +13,9 @@ from actstore.errors import ActstoreError
 from actstore.finetune.networks import Feeder
 from actstore.finetune.settings import BATCH
 from actstore.finetune.views import Picture, View
-from actstore.models.network import probe_images
-from actstore.models.pytorch.layers import describe_layers
-from actstore.models.pytorch.taps import find_taps
+from actstore.models.description import Input
+from actstore.models.pytorch.examine import examine as find_layers
+from actstore.models.pytorch.loaded import Loaded
 from actstore.store.records import Model
 
 
@@ -73,9 +73,9 @@ def _watching(module: nn.Module, layer: str) -> Iterator[list[torch.Tensor]]:
 
 def spatial_layers(name: str, module: nn.Module, size: int, patterns: Sequence[str]) -> list[str]:
     """The layers that names, labels or globs pick out, of those that have positions."""
-    layers, output = describe_layers(module, find_taps(module, torch.from_numpy(probe_images(2, size))), size)
-    model = Model(name, "", "float32", tuple(layers), output, {}, {})
-    spatial = {layer.name for layer in layers[1:] if len(layer.shape) == 3 and layer.shape[-1] > 1}
+    layers = find_layers(Loaded(module, Input(size, size, "rgb", None, None))).layers
+    model = Model(name, "", "float32", tuple(layers), None, {}, {})
+    spatial = {layer.name for layer in layers[1:] if layer.axes == ("channel", "y", "x") and layer.shape[-1] > 1}
     for pattern in patterns:
         if spatial.isdisjoint(model.select([pattern])):
             raise ActstoreError(f"Grad-CAM needs a layer with channels and positions, and {pattern} is not one.")

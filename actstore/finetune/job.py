@@ -95,7 +95,7 @@ class Job:
         return regime
 
     def _train(self, regime: Regime, due: Sequence[int]) -> None:
-        from actstore.finetune.networks import full_precision
+        from actstore.models.pytorch.precision import full_precision
 
         by_split = defaultdict(list)
         for seed in due:

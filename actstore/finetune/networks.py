@@ -4,48 +4,48 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 import torch
 from torch import nn
 
+from actstore.console import say
 from actstore.engine import cores
 from actstore.errors import ActstoreError
 from actstore.finetune.views import View
+from actstore.models.devices import choose_device, one_line, require_cuda
 from actstore.models.preprocess import Preprocessing
-from actstore.models.runners import choose_device
+from actstore.models.probes import DEVICE_TOLERANCE, agrees
+from actstore.models.pytorch.precision import full_precision, seeded
 
 
 def torch_device(device: str) -> str:
-    if choose_device(device) != "cpu" and torch.cuda.is_available():
-        return "cuda"
-    if device == "cuda":
-        raise ActstoreError("--device cuda was asked for, but this PyTorch cannot use CUDA. Use --device cpu.")
-    return "cpu"
-
-
-@contextmanager
-def full_precision() -> Iterator[None]:
-    """No TF32, which rounds a GPU's products to ten bits, and only cuDNN's deterministic algorithms."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
+    """`cuda` only if a step of training there gives the gradients that it gives on the CPU."""
+    if choose_device(device) == "cpu":
+        return "cpu"
     try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+        require_cuda(torch.version.cuda)
+        if not all(map(agrees, _gradients("cuda"), _gradients("cpu"), repeat(DEVICE_TOLERANCE))):
+            raise RuntimeError("a step of training gives other gradients than on the CPU")
+    except Exception as error:  # drivers fail in many ways
+        if device == "cuda":
+            raise ActstoreError(f"The GPU cannot be used (PyTorch: {one_line(error)}). Use --device cpu.") from error
+        say(f"This runs on the CPU, since the GPU cannot be used (PyTorch: {one_line(error)}).")
+        return "cpu"
+    return "cuda"
 
 
-@contextmanager
-def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed initial weights and dropout, and leave the caller's random numbers as they were."""
-    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
-        torch.manual_seed(seed)
-        yield
+def _gradients(device: str) -> list[np.ndarray]:
+    """Of a small network with each kind of layer that learns."""
+    with seeded(0), full_precision(), torch.enable_grad():
+        layers = [nn.Conv2d(3, 32, 3, bias=False), nn.BatchNorm2d(32), nn.Tanh(), nn.Conv2d(32, 32, 3, stride=2)]
+        network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 6 * 6, 2)).to(device)
+        network(torch.randn(8, 3, 16, 16).to(device)).square().sum().backward()
+    return [weights.grad.cpu().numpy() for weights in network.parameters() if weights.grad is not None]
 
 
 @dataclass(frozen=True)

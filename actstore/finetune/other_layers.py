@@ -13,11 +13,12 @@ from actstore.finetune import tables
 from actstore.finetune.design import Design
 from actstore.finetune.gradcam import examine, spatial_layers
 from actstore.finetune.maps import gradcam_overlays
-from actstore.finetune.networks import Feeder, behead, full_precision, torch_device
+from actstore.finetune.networks import Feeder, behead, torch_device
 from actstore.finetune.settings import ARCHITECTURES
 from actstore.finetune.study import OF_STUDY, Study
-from actstore.models.pytorch.zoo import load
-from actstore.models.request import resolve
+from actstore.models.naming import resolve
+from actstore.models.pytorch.precision import full_precision
+from actstore.models.pytorch.zoo import build
 from actstore.store.files import file_name
 from actstore.store.kept import Kept
 from actstore.store.results import connect, publish
@@ -63,7 +64,7 @@ def _add_maps(study: Study, patterns: Sequence[str], device: str) -> list[str]:
 
 def _network(study: Study, seed: int) -> nn.Module:
     _, request = resolve(study.store, study.network_name(seed), {})
-    return load(request).module
+    return build(request).module
 
 
 def _is_intact(study: Study, seed: int, layer: str) -> bool:

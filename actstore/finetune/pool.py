@@ -18,7 +18,8 @@ from actstore.finetune.settings import BATCH, FEATURES, Settings
 from actstore.finetune.task import Task
 from actstore.finetune.views import Picture, View
 from actstore.identity import fingerprint
-from actstore.models.pytorch.weights import module_digest, read_checkpoint, weights_digest
+from actstore.models.pytorch.checkpoints import read_checkpoint
+from actstore.models.pytorch.examine import weights_digest
 from actstore.models.request import MODULE, Request
 from actstore.stimuli.sets import StimulusSet
 from actstore.store.activations import Activations
@@ -49,7 +50,7 @@ def fit_batch_norm(store: Store, trunk: nn.Module, training: Sequence[Picture], 
     for norm in norms:
         norm.reset_running_stats()
         norm.momentum = None  # a plain mean over the batches
-    key = fingerprint(weights_digest(trunk, ""), [picture.digest for picture in training])
+    key = fingerprint(weights_digest(trunk), [picture.digest for picture in training])
     path = store.folder("finetune", "shared", f"batch-norm-{key}.safetensors")
     with store.lock("batch-norm", key, waiting="fitting the same batch norm"):
         if not path.exists():
@@ -86,9 +87,9 @@ def pooled_features(
     store: Store, architecture: str, trunk: nn.Module, task: Task, settings: Settings, device: str
 ) -> np.ndarray:
     """What the head reads, as (examples, views, features). Only what the store lacks is computed."""
-    digest, pool = module_digest(trunk), pool_of_views(task, settings.views)
+    digest, pool = weights_digest(trunk), pool_of_views(task, settings.views)
     name = f"{architecture}:trunk={fingerprint(digest, settings.size)[:8]}"
-    request = Request(MODULE, content=digest, size=settings.size, module=trunk)
+    request = Request(MODULE, size=settings.size, module=trunk)
     with Engine(store.path) as engine:
         Job(store, name, request, engine, device, None).run([pool], [FEATURES], dry_run=False)
     features = Activations.open(store, name, pool.name).read(FEATURES, [view.name for view in pool.stimuli])

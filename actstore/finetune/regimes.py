@@ -14,15 +14,17 @@ import torch
 from torch import nn
 
 from actstore.console import progress
+from actstore.errors import ActstoreError, listing
 from actstore.finetune import networks, pool
 from actstore.finetune.checkpoints import Tensors, save_frozen
-from actstore.finetune.networks import Feeder, LinearHeads, behead, seeded, with_new_output
+from actstore.finetune.networks import Feeder, LinearHeads, behead, with_new_output
 from actstore.finetune.settings import ARCHITECTURES, Architecture, Settings
 from actstore.finetune.splits import Split
 from actstore.finetune.task import Task
 from actstore.finetune.training import Draw, train
 from actstore.finetune.views import View
-from actstore.models.pytorch.zoo import load
+from actstore.models.pytorch.precision import seeded
+from actstore.models.pytorch.zoo import build
 from actstore.models.request import Request
 from actstore.store.root import Store
 
@@ -88,7 +90,11 @@ class Untrained(Regime):
 class Pretrained(Regime):
     def __init__(self, store: Store, request: Request, task: Task, settings: Settings, feed: Feeder) -> None:
         super().__init__(store, request, task, settings, feed)
-        self._trunk = load(replace(request, size=settings.size)).module
+        loaded = build(replace(request, size=settings.size))
+        last = [path for path, part in loaded.module.named_modules() if isinstance(part, nn.Linear)][-1]
+        if absent := [name for name in loaded.absent if not name.startswith(f"{last}.")]:  # that one is replaced
+            raise ActstoreError(f"{request.weights} has no weights for {listing(absent)}, from which training starts.")
+        self._trunk = loaded.module
         self._head = behead(self._trunk, self.architecture.head)
         features = next(part for part in self._head.modules() if isinstance(part, nn.Linear)).in_features
         pool.check_pool_fits(len(task.examples), settings.views, features)
@@ -104,7 +110,8 @@ class Pretrained(Regime):
     def cohorts(self, split: Split, seeds: Sequence[int]) -> Iterator[Cohort]:
         trunk, device = self._trunk, self.feed.device
         pool.fit_batch_norm(self.store, trunk, [self.task.examples[it].picture for it in split.training], self.feed)
-        features = pool.pooled_features(self.store, self.request.source, trunk, self.task, self.settings, device)
+        extract_on = "cpu" if device == "cpu" else "auto"
+        features = pool.pooled_features(self.store, self.request.source, trunk, self.task, self.settings, extract_on)
 
         def draw(images: np.ndarray, chances: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(features[images, (chances[..., 0] * self.settings.views).astype(int)]).to(device)

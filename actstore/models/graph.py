@@ -51,7 +51,7 @@ def link_layers(
     return tuple(linked)
 
 
-def _attributes(node: onnx.NodeProto) -> dict:
+def attributes(node: onnx.NodeProto) -> dict:
     return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
@@ -69,7 +69,7 @@ def _steps_of(node: onnx.NodeProto, layer: Layer) -> tuple[Step, ...] | None:
         return () if len(layer.shape) == 1 else None
     if node.op_type not in ("MaxPool", "AveragePool") or len(layer.shape) != 3:
         return None
-    settings = _attributes(node)
+    settings = attributes(node)
     kernel, stride, padding = (settings.get(key, [usual])[0] for key, usual in WINDOW.items())
     if (kernel, stride, padding) == (1, 1, 0):
         return ()

@@ -1,120 +1,121 @@
-"""A model made ready to run: exported once, checked, and kept in the cache."""
+"""A model made ready to run: examined and exported once, checked, and kept in the cache."""
 
 from __future__ import annotations
 
-import json
+import hashlib
 import pickle
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
-
-import numpy as np
 
 from actstore.console import say
 from actstore.errors import ActstoreError
-from actstore.identity import build_once, cache_folder, fingerprint
+from actstore.identity import build_once, cache_folder, fingerprint, is_built
+from actstore.models import hub
+from actstore.models.description import REFUSAL, Description
 from actstore.models.pooling import Reduction
-from actstore.models.preprocess import Preprocessing, colour
+from actstore.models.preprocess import Preprocessing
+from actstore.models.probes import sample
 from actstore.models.request import MODULE, Request
-from actstore.store.records import Json, Layer, Model
+from actstore.store.records import Model
+from actstore.store.root import Store
 
 # Raise this when exports made by earlier code must not be used.
-EXPORT_VERSION = 1
-GRAPH = "model.onnx"
-DESCRIPTION = "network.json"
-PROBE = "probe.npz"
-REFUSAL = "refusal.txt"
-TOLERANCE = 1e-3
-
-
-@dataclass(frozen=True)
-class Description:
-    """What exporting found out. `tensors` names each layer's value in the graph, and is empty without one."""
-
-    digest: str
-    layers: tuple[Layer, ...]
-    output: str
-    size: int
-    mean: list[float]
-    std: list[float]
-    prefix_tokens: int | None
-    tensors: dict[str, str]
-    why_no_graph: str = ""
-
-    def save(self, folder: Path, image: np.ndarray, expected: dict[str, np.ndarray]) -> None:
-        """Keep a sample of the layers' values for one image too, by which every runner is checked."""
-        samples = [sample(expected[layer.name]) for layer in self.layers]
-        np.savez(folder / PROBE, *samples, image=image)
-        (folder / DESCRIPTION).write_text(json.dumps(asdict(self)))
-
-
-def sample(values: np.ndarray) -> np.ndarray:
-    """The largest magnitude, which sets the scale of errors, then a thousand values spread over the layer."""
-    flat = values.ravel()
-    return np.append(np.abs(flat).max(), flat[np.linspace(0, flat.size - 1, 1009).astype(int)])
-
-
-def probe_images(count: int, size: int) -> np.ndarray:
-    """Seeded noise, in coarse blocks as well as fine so that deep layers respond."""
-    rng = np.random.default_rng(0)
-    coarse = rng.normal(size=(count, 3, size // 16 + 1, size // 16 + 1)).repeat(16, 2).repeat(16, 3)
-    return (coarse[..., :size, :size] + rng.normal(0, 0.3, (count, 3, size, size))).astype(np.float32)
-
-
-def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
-    if found.shape != expected.shape:
-        return False
-    return bool(np.abs(found - expected).max() <= TOLERANCE * np.abs(expected).max())
+EXPORT_VERSION = 2
+# The libraries whose code is the network's, and those that export it.
+MODEL_LIBRARIES = ("torch", "torchvision", "timm", "transformers")
+EXPORT_LIBRARIES = ("onnx", "onnx-ir", "onnxscript", "onnxruntime", "onnxruntime-gpu")
 
 
 @dataclass(frozen=True)
 class Network:
+    """In `request`, a module's `content` and a hub model's `revision` are filled in."""
+
     request: Request
     folder: Path
     description: Description
 
     @classmethod
     def prepare(cls, request: Request) -> Network:
-        weights = request.content or request.seed
-        source = Path(request.source).suffix if request.is_onnx else request.source
-        key = fingerprint(EXPORT_VERSION, version("torch"), source, weights, request.size)
-        folder = build_once(cache_folder("models", key), lambda draft: _build(request, draft))
-        fields: Json = json.loads((folder / DESCRIPTION).read_text())
-        fields["layers"] = tuple(map(Layer.from_json, fields["layers"]))
-        return cls(request, folder, Description(**fields))
+        if request.module is not None:
+            return cls._of_module(request)
+        if not request.is_folder and is_built(folder := _folder(replace(request, revision=None))):
+            # The first export of a hub model is filed before its revision is known.
+            first = Description.read(folder)
+            if first.repository and not request.revision:
+                with suppress(OSError):
+                    request = replace(request, revision=hub.current_revision(first.repository))
+            if request.revision in (None, first.revision):
+                return cls(replace(request, revision=first.revision), folder, first)
+        return cls._cached(request)
 
-    @property
+    @classmethod
+    def _cached(cls, request: Request) -> Network:
+        folder = build_once(_folder(request), lambda draft: _build(request, draft))
+        description = Description.read(folder)
+        return cls(replace(request, revision=request.revision or description.revision), folder, description)
+
+    @classmethod
+    def _of_module(cls, request: Request) -> Network:
+        """A module is known by its trace. Its cached export must also give the values that it gives now."""
+        from actstore.models.pytorch.examine import trace_module
+
+        trace, values_of = trace_module(request)
+        network = cls._cached(replace(request, content=trace))
+        live = values_of(network.description)
+        if not network.description.differing(network.folder, live, probe=-1):
+            return network
+        # Something that no trace shows has changed, such as a hook that edits values through NumPy.
+        values = hashlib.sha256(b"".join(sample(layer).tobytes() for layer in live.values())).hexdigest()
+        return cls._cached(replace(request, content=fingerprint(trace, values)))
+
+    @cached_property
     def preprocessing(self) -> Preprocessing:
-        asked, own = self.request, self.description
-        return Preprocessing(
-            size=own.size,
-            fit=asked.fit or "pad",
-            background=colour(asked.background),
-            mean=asked.mean or own.mean,
-            std=asked.std or own.std,
-            channels=asked.channels or "rgb",
-        )
+        return Preprocessing.of(self.request, self.description.input)
 
     @property
     def reduction(self) -> Reduction:
-        return Reduction(self.request.pool, self.request.dtype or "float32", self.description.prefix_tokens)
+        return Reduction(self.request.pool, self.request.dtype or "float32")
 
-    def model(self, name: str) -> Model:
+    def model(self, store: Store, name: str) -> Model:
         """Its record in a store."""
-        preprocessing, reduction = asdict(self.preprocessing), self.reduction
-        layers = reduction.layers(self.description.layers)
-        names = [layer.name for layer in layers]
-        return Model(
+        own, preprocessing, reduction = self.description, self.preprocessing.to_json(), self.reduction
+        layers, unpooled = reduction.layers(own.layers)
+        signature = fingerprint(own.digest, preprocessing, reduction.pool, reduction.dtype)
+        libraries = {} if self.request.is_onnx else _versions(MODEL_LIBRARIES)
+        model = Model(
             name=name,
-            identity=fingerprint(self.description.digest, preprocessing, reduction.pool, reduction.dtype),
+            identity=signature,
             dtype=reduction.dtype,
             layers=layers,
-            output=self.description.output if self.description.output in names else names[-1],
+            output=None if own.output in unpooled else own.output,
             preprocessing=preprocessing,
-            request=self.request.to_json(),
+            request=self.request.as_recorded(store),
+            signature=signature,
+            # A trace shows one way through a module, and one that does not export may have others.
+            conclusive=bool(own.tensors) or self.request.source != MODULE,
+            heads=[head for head in own.heads if head not in unpooled],
+            left_out=own.left_out | unpooled,
+            provenance={"weights": own.weights, "libraries": libraries},
         )
+        return replace(model, output=model.layer(self.request.output).name) if self.request.output else model
+
+
+@cache
+def _versions(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: found.version for name in names for found in list(metadata.distributions(name=name))[:1]}
+
+
+def _folder(request: Request) -> Path:
+    # Where a file or a folder lies does not matter, only what is in it.
+    source = "file" if request.is_onnx or request.is_folder else request.source
+    weights = (request.content or request.seed, request.weights_key, request.revision)
+    versions = _versions(MODEL_LIBRARIES + EXPORT_LIBRARIES)
+    return cache_folder("models", fingerprint(EXPORT_VERSION, versions, source, weights, request.size))
 
 
 def _build(request: Request, folder: Path) -> None:
@@ -127,7 +128,7 @@ def _build(request: Request, folder: Path) -> None:
 
         export(request, folder)
     else:
-        _export_apart(request, folder)
+        _export_apart(replace(request, function=None), folder)
 
 
 def _export_apart(request: Request, folder: Path) -> None:

@@ -1,18 +1,24 @@
 """A user's own .onnx file as a model. Its layers are the values that its nodes compute."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from actstore.errors import ActstoreError
 from actstore.identity import file_digest, fingerprint
+from actstore.models import positions
+from actstore.models.description import GRAPH, Description, Input
+from actstore.models.devices import one_line
 from actstore.models.graph import link_layers
-from actstore.models.network import GRAPH, Description, agrees, probe_images
+from actstore.models.heads import Head, choose_output
+from actstore.models.onnx_positions import follow_positions
 from actstore.models.preprocess import IMAGENET_MEAN, IMAGENET_STD
+from actstore.models.probes import agrees, probe_images
 from actstore.models.request import Request
-from actstore.models.runners import OnnxRunner
+from actstore.models.sessions import OnnxRunner, takes_channels_last
 from actstore.store.records import Layer
 
 
@@ -33,59 +39,92 @@ def onnx_digest(path: Path) -> str:
 
 
 def adopt(request: Request, folder: Path) -> None:
-    """Copy the graph into `folder` with every layer as an output, and describe it."""
+    """Copy the graph into `folder` with every node's values as outputs, and describe it."""
     path = Path(request.source)
-    if onnx_digest(path) != request.content:
-        raise ActstoreError(f"{path} has changed since this model was first extracted.")
+    if not path.is_file() or onnx_digest(path) != request.content:
+        raise ActstoreError(f"{path} has gone or changed since this model was first extracted.")
     model = _load(path, weights=True)
-    size = _input_size(model.graph, request)
-    last = model.graph.output[0].name
-    nodes = _nodes_after_input(model.graph)
-    del model.graph.output[:]
-    model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(node.output[0]) for node in nodes)
+    graph = model.graph
+    returned, (given, declared) = [value.name for value in graph.output], _input(graph, request)
+    computed = [name for node in graph.node for name in node.output if name]
+    del graph.output[:]
+    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, computed))
     onnx.save(model, folder / GRAPH, save_as_external_data=True, location=f"{GRAPH}.data")
 
-    tensors = {"input": model.graph.input[0].name} | {node.output[0]: node.output[0] for node in nodes}
-    images = probe_images(3, size)
+    images = probe_images(given.shape)
     try:
-        runner = OnnxRunner(folder / GRAPH, tensors, "cpu", threads=0)
-        values, alone = runner(images), runner(images[-1:])
+        runner = OnnxRunner(folder / GRAPH, {name: name for name in computed})
+        each = [runner(image[None]) for image in images]
     except Exception as error:  # ONNX Runtime's errors have no common base
-        raise ActstoreError(f"{path} does not run on images of {size} by {size} pixels: {error}") from None
-    kinds = {"input": "Input"} | {node.output[0]: node.op_type for node in nodes}
-    names = [
-        name
-        for name, value in values.items()
-        if value.dtype == "float32" and value.ndim > 1 and len(value) == 3 and agrees(alone[name], value[-1:])
-    ]
-    defaults = {"input", last, *_bottlenecks(nodes)}
-    layers = [
-        Layer(name, depth, kinds[name], values[name].shape[1:], default=name in defaults)
-        for depth, name in enumerate(names)
-    ]
-    description = Description(
+        size = f"{given.height} by {given.width} pixels"
+        raise ActstoreError(f"{path} does not run on images of {size}: {one_line(error)}") from None
+    nodes = _nodes_after_input(graph)
+    kinds = {"input": "Input"} | {name: node.op_type for node in nodes for name in node.output if name}
+    left_out = {name: "its values are not float32" for name in kinds if not _is_float(each[0][name])}
+    shapes = {name: positions.without_batch(each[0][name].shape) for name in kinds if name not in left_out}
+    expected = {name: np.stack([one[name].reshape(shape) for one in each]) for name, shape in shapes.items()}
+    again = runner(images[:1])
+    if random := [name for name in shapes if not agrees(again[name], each[0][name])]:
+        raise ActstoreError(f"{path} is random from {random[0]} on: it gives one image different values.")
+    together = _together(runner, images, list(kinds), expected)
+
+    source = images[:1].transpose(0, 2, 3, 1) if takes_channels_last(declared) else images[:1]
+    onnx.load_external_data_for_model(model, str(folder))
+    codes = follow_positions(model, each[0] | {graph.input[0].name: source})
+    codes["input"] = np.broadcast_to(positions.grid(given.height, given.width), given.shape)
+    defaults = {"input", *returned, *_bottlenecks(nodes)}
+    layers = []
+    for depth, (name, shape) in enumerate(shapes.items()):
+        axes = positions.name_axes(codes[name].reshape(shape) if name in codes else None, shape)
+        layers.append(Layer(name, depth, kinds[name], shape, default=name in defaults, **axes._asdict()))
+    heads = [Head(name, name, kinds[name] == "Gemm") for name in returned if name in shapes]
+    tensors = {name: name for name in shapes} | {"input": graph.input[0].name}
+    Description(
         digest=request.content,
-        layers=link_layers(model.graph, layers, tensors, values),
-        output=last,
-        size=size,
-        mean=list(IMAGENET_MEAN),
-        std=list(IMAGENET_STD),
-        prefix_tokens=None,
+        weights=request.content,
+        input=given,
+        layers=link_layers(graph, layers, tensors, expected),
+        heads=[head.layer for head in heads],
+        output=choose_output(heads),
+        left_out=left_out,
+        alone=together is None,
         tensors=tensors,
-    )
-    description.save(folder, images[-1], alone)
+    ).save(folder, expected, together or expected)
 
 
-def _input_size(graph: onnx.GraphProto, request: Request) -> int:
+def _is_float(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float32 and value.size > 0
+
+
+def _together(
+    runner: OnnxRunner, images: np.ndarray, names: Sequence[str], expected: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray] | None:
+    """The values for a batch, if every tensor has the images first and each gets what it gets alone."""
+    try:
+        two, three = runner(images[:2]), runner(images)
+    except Exception:  # the graph's batch size is fixed
+        return None
+    lengths = {
+        (np.shape(two[name])[:1], np.shape(three[name])[:1]) for name in names if not isinstance(two[name], list)
+    }
+    apart = lengths == {((2,), (3,))} and all(agrees(three[name], values) for name, values in expected.items())
+    return three if apart else None
+
+
+def _input(graph: onnx.GraphProto, request: Request) -> tuple[Input, list[int]]:
+    """What the graph takes, and the shape that it declares, with 0 for a free length."""
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]
-    shape = [axis.dim_value for axis in inputs[0].type.tensor_type.shape.dim] if len(inputs) == 1 else []
+    shape = [max(0, axis.dim_value) for axis in inputs[0].type.tensor_type.shape.dim] if len(inputs) == 1 else []
     if len(shape) != 4 or shape[0] > 1:
         raise ActstoreError(
-            f"{request.source} must have one input, a batch of RGB images, with a free batch size or one of 1."
+            f"{request.source} must have one input, a batch of images, with a free batch size or one of 1."
         )
     graph.input.sort(key=lambda value: value.name in weights)
-    return request.size or shape[2] or 224
+    depth, *sides = [shape[3], *shape[1:3]] if takes_channels_last(shape) else shape[1:]
+    height, width = request.sides or (side or 224 for side in sides)
+    given = Input(height, width, "rgb", list(IMAGENET_MEAN), list(IMAGENET_STD))
+    return given.in_grey() if depth == 1 else given, shape
 
 
 def _nodes_after_input(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

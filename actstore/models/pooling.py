@@ -1,14 +1,18 @@
-"""Smaller stores on request: one vector a layer, or half precision."""
+"""What is stored of a layer: all of it or one vector, in single or half precision, and never a value that is lost."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from actstore.errors import ActstoreError
 from actstore.store.records import Layer
+
+POSITIONS = ("y", "x", "token", "window")
+HALF = np.finfo(np.float16)
 
 
 @dataclass(frozen=True)
@@ -17,58 +21,74 @@ class Reduction:
 
     pool: str | None
     dtype: str
-    # Class and register tokens before the patches, if the model says how many.
-    prefix_tokens: int | None
 
-    def apply(self, layer: str, values: np.ndarray) -> np.ndarray:
-        """What is stored of one image's activations."""
-        pooled = self._pooled(layer, values)
-        assert pooled is not None
-        with np.errstate(over="ignore"):
-            stored = pooled.astype(self.dtype, copy=False)
-        if stored.dtype == np.float16 and np.isinf(stored).any():
+    def apply(self, layer: Layer, values: np.ndarray, image: str) -> np.ndarray:
+        """What is stored of one image's activations. `layer` is as the network gives it, before pooling."""
+        if not np.isfinite(values).all():
             raise ActstoreError(
-                f"Layer {layer} reaches {np.abs(pooled).max():.3g}, and float16 ends at 65504. "
+                f"Layer {layer.name} has values that are NaN or infinite for {image}. "
+                "Check the weights, and that --mean and --std are what the model expects."
+            )
+        pooled = self._pooled(layer, values)
+        if self.dtype == "float16" and (peak := np.abs(pooled).max()) and not HALF.tiny <= peak <= HALF.max:
+            limit = "ends at 65504" if peak > 1 else "loses its precision below 0.00006"
+            raise ActstoreError(
+                f"Layer {layer.name} peaks at {peak:.3g} for {image}, and float16 {limit}. "
                 "Extract it without --dtype float16."
             )
-        return stored
+        return pooled.astype(self.dtype, copy=False)
 
-    def layers(self, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-        """The layers as they are stored, less those that cannot be pooled in this way."""
+    def layers(self, layers: Sequence[Layer]) -> tuple[tuple[Layer, ...], dict[str, str]]:
+        """The layers as they are stored, and why each of the others cannot be pooled in this way."""
         if self.pool is None:
-            return layers
-        shapes = {layer.name: layer.shape for layer in layers}
-        kept = []
-        for layer in layers:
-            pooled = self._pooled(layer.name, np.zeros(layer.shape, np.float32))
-            # Pooling does not commute with a ReLU, so only copies of a layer are still derived.
-            follows = shapes.get(layer.parent or "") == layer.shape and (len(layer.shape) == 1 or not layer.steps)
-            if pooled is not None:
-                link = layer if follows and layer.parent != "input" else replace(layer, parent=None, steps=())
-                kept.append(replace(link, shape=pooled.shape, default=layer.default and layer.name != "input"))
-        if self.pool == "cls" and not any(len(shapes[layer.name]) == 2 for layer in kept):
+            return tuple(layers), {}
+        if self.pool == "cls" and all(layer.class_token is None for layer in layers):
             raise ActstoreError("This model has no class token. Use --pool mean.")
-        return tuple(kept)
+        refused = {layer.name: why for layer in layers[1:] if (why := self._obstacle(layer))}
+        by_name = {layer.name: layer for layer in layers[1:] if layer.name not in refused}
+        pooled = [replace(layers[0], default=False)]
+        for layer in by_name.values():
+            parent = by_name.get(layer.parent or "")
+            # Pooling does not commute with a ReLU, so only copies of a layer are still derived.
+            follows = parent and _is_vector(parent) if _is_vector(layer) else parent and _is_copy(layer, parent)
+            units = layer.units // math.prod(layer.shape[axis] for axis in _positions(layer))
+            linked = layer if follows else replace(layer, parent=None, steps=())
+            pooled.append(replace(linked, shape=(units,), axes=("unit",), extra_tokens=(), class_token=None))
+        return tuple(pooled), refused
 
-    def _pooled(self, layer: str, values: np.ndarray) -> np.ndarray | None:
-        if self.pool is None or layer == "input" or values.ndim == 1:
+    def _obstacle(self, layer: Layer) -> str:
+        shape = " x ".join(map(str, layer.shape))
+        if _is_vector(layer):
+            return ""
+        if self.pool == "cls":
+            return "it has no class token for --pool cls to take" if layer.class_token is None else ""
+        if not _positions(layer):
+            return f"--pool mean needs channels at positions in the image, and its axes of {shape} are not that"
+        if len(layer.extra_tokens) == math.prod(layer.shape[axis] for axis in _positions(layer)):
+            return "it has no patch tokens for --pool mean to average"
+        return ""
+
+    def _pooled(self, layer: Layer, values: np.ndarray) -> np.ndarray:
+        if self.pool is None or layer.name == "input":
             return values
-        if values.ndim == 2:
-            prefix = self._prefix(len(values))
-            if self.pool == "cls":
-                return values[0] if prefix else None
-            return values[prefix:].mean(axis=0, dtype=np.float64)
-        if self.pool == "mean" and values.ndim == 3:
-            first, second, third = values.shape
-            if second == third:
-                return values.reshape(first, -1).mean(axis=1)
-            if first == second:
-                return values.mean(axis=(0, 1), dtype=np.float64)
-        return None
+        if _is_vector(layer):
+            return values.ravel()
+        axes = _positions(layer)
+        if self.pool == "cls":
+            return values.take(layer.class_token or 0, layer.axes.index("token")).ravel()
+        if layer.extra_tokens:
+            values = np.delete(values, layer.extra_tokens, layer.axes.index("token"))
+        # Along the last axes NumPy sums pairwise, which is accurate enough in float32.
+        return values.mean(axes, dtype=None if values.ndim - 1 in axes else np.float64).ravel()
 
-    def _prefix(self, tokens: int) -> int:
-        """Patches come in a square grid; a layer before the class token is added has nothing else."""
-        if self.prefix_tokens is None:
-            return tokens - math.isqrt(tokens) ** 2
-        patches = max(0, tokens - self.prefix_tokens)
-        return self.prefix_tokens if math.isqrt(patches) ** 2 == patches else 0
+
+def _positions(layer: Layer) -> tuple[int, ...]:
+    return tuple(axis for axis, name in enumerate(layer.axes) if name in POSITIONS)
+
+
+def _is_vector(layer: Layer) -> bool:
+    return max(layer.shape) == layer.units and all(layer.shape[axis] == 1 for axis in _positions(layer))
+
+
+def _is_copy(layer: Layer, parent: Layer) -> bool:
+    return not layer.steps and (layer.shape, layer.axes) == (parent.shape, parent.axes)

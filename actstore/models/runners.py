@@ -1,26 +1,20 @@
-"""Running a network on batches of images: by ONNX Runtime, or by PyTorch if it has no graph."""
+"""Choosing what runs a network: ONNX Runtime or PyTorch, on a GPU or the CPU. Each is checked before it is used."""
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Mapping, Sequence
-from importlib import metadata
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from actstore.console import say
-from actstore.errors import ActstoreError, unknown
-from actstore.models.network import GRAPH, PROBE, Network, agrees, sample
+from actstore.errors import ActstoreError
+from actstore.models.description import GRAPH
+from actstore.models.devices import choose_device, one_line, require_cuda
+from actstore.models.network import Network
+from actstore.models.sessions import CUDA_PROVIDER, OnnxRunner, runtime
 
-DEVICES = ("auto", "cpu", "cuda")
-# TF32 would round the inputs of every convolution to ten bits.
-CUDA_OPTIONS = {
-    "use_tf32": "0",
-    "cudnn_conv_algo_search": "HEURISTIC",
-    "arena_extend_strategy": "kSameAsRequested",
-}
+ONNX_RUNTIME, PYTORCH = "ONNX Runtime", "PyTorch"
 
 
 class Runner(Protocol):
@@ -32,105 +26,85 @@ class Runner(Protocol):
         """Each layer's values, images first."""
 
 
-def choose_device(device: str) -> str:
-    """`cpu` where there is no GPU to try. ONNX Runtime's own list of providers does not tell."""
-    if device not in DEVICES:
-        raise unknown("device", device, DEVICES)
-    if device == "cpu" or _driver_sees_gpu():
-        return device
-    if device == "cuda":
-        raise ActstoreError("--device cuda was asked for, but no CUDA device is available. Use --device cpu.")
-    return "cpu"
+def open_runner(
+    network: Network, layers: Sequence[str], device: str, threads: int, gpu_batch: int = 1, gpu: int = 0
+) -> Runner:
+    """A runner that has just reproduced the values that were checked against PyTorch.
 
-
-def _driver_sees_gpu() -> bool:
-    try:
-        return ctypes.CDLL("nvcuda.dll" if hasattr(ctypes, "windll") else "libcuda.so.1").cuInit(0) == 0
-    except OSError:
-        return False
-
-
-def open_runner(network: Network, layers: Sequence[str], device: str, threads: int) -> Runner:
-    """A runner that has just reproduced the values that were checked against PyTorch."""
+    On the CPU it has `threads` of its own. On a GPU it takes up to `gpu_batch` images, and always runs that many.
+    """
     if not network.folder.is_dir():
         raise ActstoreError(f"{network.folder} is not there. Set ACTSTORE_CACHE to a folder that all workers see.")
-    if choose_device(device) != "cpu":
+    libraries = [ONNX_RUNTIME] * bool(network.description.tensors) + [PYTORCH] * (not network.request.is_onnx)
+    failures: list[str] = []
+    for library in libraries if choose_device(device) != "cpu" else ():
         try:
-            return _checked(network, layers, "cuda", threads)
+            runner = _checked(network, _open(library, network, layers, threads, gpu, gpu_batch))
         except Exception as error:  # drivers and providers fail in many ways
-            if device == "cuda":
-                raise ActstoreError(f"CUDA does not work here: {error}\nUse --device cpu.") from error
-            say(f"CUDA does not work here, so the CPU is used: {error}")
-    return _checked(network, layers, "cpu", threads)
+            failures.append(f"{library}: {one_line(error)}")
+        else:
+            if failures:
+                say(f"PyTorch runs this on the GPU, since ONNX Runtime cannot ({failures[0].partition(': ')[2]}).")
+            return runner
+    if failures and device == "cuda":
+        raise ActstoreError(f"The GPU cannot be used ({'; '.join(failures)}). Use --device cpu.")
+    if failures:
+        say(f"This runs on the CPU, since the GPU cannot be used ({'; '.join(failures)}).")
+    return _checked(network, _open(libraries[0], network, layers, threads, None, 1))
 
 
-def _checked(network: Network, layers: Sequence[str], device: str, threads: int) -> Runner:
+def _open(library: str, network: Network, layers: Sequence[str], threads: int, gpu: int | None, batch: int) -> Runner:
+    description = network.description
     runner: Runner
-    if tensors := network.description.tensors:
-        runner = OnnxRunner(network.folder / GRAPH, {layer: tensors[layer] for layer in layers}, device, threads)
+    if library == ONNX_RUNTIME:
+        if gpu is not None:
+            has_cuda = CUDA_PROVIDER in runtime().get_available_providers()
+            require_cuda(getattr(runtime(), "cuda_version", None) if has_cuda else None)
+        runner = OnnxRunner(network.folder / GRAPH, {name: description.tensors[name] for name in layers}, threads, gpu)
     else:
         from actstore.models.pytorch.runner import TorchRunner
 
-        runner = TorchRunner(network, layers, device)
-    with np.load(network.folder / PROBE) as probe:
-        found = runner(probe["image"][None])
-        for position, layer in enumerate(network.description.layers):
-            if layer.name in layers and not agrees(sample(found[layer.name]), probe[f"arr_{position}"]):
-                raise ActstoreError(
-                    f"On the {device}, layer {layer.name} does not give the values that were checked against "
-                    f"PyTorch. Delete {network.folder} to export the model again."
-                )
+        runner = TorchRunner(network.request, description, layers, gpu)
+    if description.alone:
+        return OneAtATime(runner, {layer.name: layer.shape for layer in description.layers})
+    return runner if gpu is None else Padded(runner, batch)
+
+
+def _checked(network: Network, runner: Runner) -> Runner:
+    found = runner(network.description.probes[-1:])
+    if wrong := network.description.differing(network.folder, found, probe=-1):
+        raise ActstoreError(
+            f"on the {runner.about['device']}, layer {wrong[0]} does not give the values that were checked when the "
+            f"model was exported to {network.folder}"
+        )
     return runner
 
 
-class OnnxRunner:
-    def __init__(self, graph: Path, tensors: Mapping[str, str], device: str, threads: int) -> None:
-        from actstore.models.graph import pruned
+class OneAtATime:
+    """For a network in which the images of a batch could affect each other. A layer may skip some images."""
 
-        self.about = {"runner": "onnxruntime", "version": _runtime().__version__, "device": device}
-        self._tensors = {layer: tensor for layer, tensor in tensors.items() if layer != "input"}
-        if self._tensors:
-            self._session = _session(pruned(graph, list(self._tensors.values())), graph.parent, device, threads)
-            self._input = self._session.get_inputs()[0]
+    def __init__(self, runner: Runner, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self._runner, self._shapes, self.about = runner, shapes, runner.about
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        outputs = self._run(images) if self._tensors else []
-        return {"input": images} | dict(zip(self._tensors, outputs, strict=True))
-
-    def _run(self, images: np.ndarray) -> list[np.ndarray]:
-        if self._input.shape[0] == 1 and len(images) > 1:  # a user's graph with its batch size fixed
-            return [np.concatenate(parts) for parts in zip(*map(self._run, images[:, None]), strict=True)]
-        if self._input.shape[-1] == 3:
-            images = images.transpose(0, 2, 3, 1)
-        return self._session.run(None, {self._input.name: images})
+        each = [self._runner(image[None]) for image in images]
+        return {
+            layer: np.stack([found[layer].reshape(self._shapes[layer]) for found in each])
+            for layer in each[0]
+            if all(layer in found and found[layer].size == np.prod(self._shapes[layer]) for found in each)
+        }
 
 
-def _runtime() -> Any:
-    wheels = [name for name in ("onnxruntime", "onnxruntime-gpu") if list(metadata.distributions(name=name))]
-    if len(wheels) > 1:
-        say(
-            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other's files. "
-            "To use a GPU: pip uninstall onnxruntime onnxruntime-gpu; pip install onnxruntime-gpu"
-        )
-    import onnxruntime
+class Padded:
+    """Fills every batch up to one size, since cuDNN plans each convolution anew whenever the shape changes."""
 
-    return onnxruntime
+    def __init__(self, runner: Runner, batch: int) -> None:
+        self._runner, self._batch, self.about = runner, batch, runner.about
 
-
-def _session(graph: bytes, weights: Path, device: str, threads: int) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Spinning threads would take the cores from decoding and compression.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(weights))
-    provider, settings = "CPUExecutionProvider", {}
-    if device == "cuda":
-        provider, settings = "CUDAExecutionProvider", CUDA_OPTIONS
-        onnxruntime.preload_dlls()
-    session = onnxruntime.InferenceSession(graph, options, providers=[(provider, settings)], enable_fallback=False)
-    if session.get_providers()[0] != provider:  # it falls back on the CPU even so
-        raise RuntimeError(f"ONNX Runtime could not load its {provider}")
-    return session
+    def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        parts = []
+        for start in range(0, len(images), self._batch):
+            some = images[start : start + self._batch]
+            padded = np.resize(some, (self._batch, *some.shape[1:])) if len(some) < self._batch else some
+            parts.append({layer: values[: len(some)] for layer, values in self._runner(padded).items()})
+        return parts[0] if len(parts) == 1 else {name: np.concatenate([it[name] for it in parts]) for name in parts[0]}

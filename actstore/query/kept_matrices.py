@@ -63,7 +63,7 @@ def write_distances(found: Activations, layers: Sequence[str], metrics: Mapping[
             describe_group(folder, found.files, keys)
         for writer in due.values():
             clear_drafts(writer.array.folder)
-            describe_array(writer.array, len(writer.rows))
+            describe_array(writer.array, len(writer.rows), ["unit"])
             stack.enter_context(writer.files)
         due_layers = found.model.in_order({layer for _, layer in due})
         with progress("Distances", len(found.files) * len(due)) as advance:

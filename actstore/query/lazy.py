@@ -9,7 +9,7 @@ import numpy as np
 import xarray
 
 from actstore.store.activations import Activations
-from actstore.store.metadata import ROW_AXIS, axis_names
+from actstore.store.metadata import ROW_AXIS
 
 TASK_BYTES = 16_000_000
 # With fewer rows in a block, a sum over images passes as much between tasks as it reads.
@@ -49,7 +49,7 @@ def lazy_layer(activations: Activations, name: str) -> xarray.DataArray:
         name=f"{layer.name}-{uuid4().hex}",
         meta=np.empty(0, source.dtype),
     )
-    dims = (ROW_AXIS, *axis_names(layer.shape))
+    dims = (ROW_AXIS, *layer.axes)
     factors = {name: (ROW_AXIS, cells) for name, cells in _factors(activations).items() if name not in dims}
     return xarray.DataArray(
         values,

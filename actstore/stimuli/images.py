@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from actstore.errors import ActstoreError
 from actstore.stimuli.sets import MID_GREY, Colour
@@ -30,7 +30,8 @@ MAX_PIXELS = 80_000_000
 # Pillow tries these in turn, and loads all its other plug-ins on reaching TIFF.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _JPEG_END = b"\xff\xd9"
-_TIFF_SUBFILE, _TIFF_BITS, _TIFF_PHOTOMETRIC = 254, 258, 262
+_TIFF_SUBFILE, _TIFF_BITS, _TIFF_PHOTOMETRIC, _ORIENTATION = 254, 258, 262, 274
+_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB = 0, 1, 2
 _ROUNDING_ERROR = 1e-3
 _DIMMEST_PEAK = 16
 
@@ -138,11 +139,39 @@ def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     from PIL import Image
 
     with _blaming(path), path.open("rb") if content is None else io.BytesIO(content) as file:
-        image = Image.open(file, formats=_FORMATS)
+        is_tiff = file.read(2) in (b"II", b"MM")
+        image = (is_tiff and _float_tiff(file, path)) or Image.open(file, formats=_FORMATS)
         require_within_limit(*image.size, path)
         if _has_other_pictures(image):
-            raise ActstoreError(f"{path} holds several frames or pages. Save each as an image of its own.")
+            raise _several_pictures(path)
         yield image
+
+
+def _float_tiff(file: BinaryIO, path: Path) -> Image.Image | None:
+    """The picture in a TIFF of floats that Pillow does not read: in colour, or of 16 or 64 bits. None for any other."""
+    import numpy as np
+    import tifffile
+    from PIL import Image
+
+    file.seek(0)
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        if page.dtype is None or page.dtype.kind != "f" or (page.samplesperpixel, page.bitspersample) == (1, 32):
+            return None
+        require_within_limit(page.imagewidth, page.imagelength, path)
+        if page.is_reduced or page.axes.strip("S") != "YX" or not all(it.aspage().is_reduced for it in tiff.pages[1:]):
+            raise _several_pictures(path)
+        if page.photometric not in (_MIN_IS_WHITE, _MIN_IS_BLACK, _RGB) or page.samplesperpixel > 4:
+            raise ActstoreError(f"{path} holds floats that are neither grey nor RGB. Save it as one of those.")
+        values = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        levels = to_8_bits(values, white_level(values.dtype, values.min().item(), values.max().item(), path))
+        picture = Image.fromarray(255 - levels if page.photometric == _MIN_IS_WHITE else levels)
+        picture.getexif()[_ORIENTATION] = int(page.tags.valueof(_ORIENTATION, 1))
+        return picture
+
+
+def _several_pictures(path: Path) -> ActstoreError:
+    return ActstoreError(f"{path} holds several frames or pages. Save each as an image of its own.")
 
 
 def _has_other_pictures(image: Image.Image) -> bool:
@@ -200,7 +229,7 @@ def _shallow(image: Image.Image, path: Path) -> Image.Image:
     else:
         white = white_level(values.dtype, values.min().item(), values.max().item(), path)
     grey = to_8_bits(values, white)
-    picture = Image.fromarray(255 - grey if tags.get(_TIFF_PHOTOMETRIC) == 0 else grey)
+    picture = Image.fromarray(255 - grey if tags.get(_TIFF_PHOTOMETRIC) == _MIN_IS_WHITE else grey)
     if "transparency" in image.info:
         picture.putalpha(Image.fromarray(values != image.info["transparency"]))
     return picture

@@ -68,15 +68,16 @@ class Activations:
         return [Row(self.extraction.row_of[digest], digest) for digest in digests]
 
     def select(self, patterns: Sequence[str] | None) -> list[str]:
-        """The extracted layers that the patterns pick out, each at least one. With no patterns, all."""
-        extracted = self.extraction.layers
+        """The readable layers that the patterns pick out, each at least one. With no patterns, all those extracted."""
         chosen: set[str] = set()
         for pattern in patterns or ["all"]:
             matches = self.model.select([pattern])
-            if len(matches) == 1 or set(matches).isdisjoint(extracted):
-                self.recipe(matches[0])
-                chosen.add(matches[0])
-            chosen.update(set(matches).intersection(extracted))
+            readable = [layer for layer in matches if self.model.recipe(layer, self.extraction.stored)]
+            if pattern in ("all", "default"):
+                readable = [layer for layer in matches if layer in self.extraction.layers] or readable
+            if not readable:
+                self.recipe(matches[0])  # says how to get it
+            chosen.update(readable)
         return self.model.in_order(chosen)
 
     def recipe(self, layer: str) -> Recipe:

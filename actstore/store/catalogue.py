@@ -19,9 +19,13 @@ OWN_COLUMNS = ("stimuli", "number", "digest")
 def check_model_name(store: Store, model: Model) -> None:
     _check_letter_case(model.name, store.model_names(), "--as")
     if model.name in store.model_names() and store.model(model.name).identity != model.identity:
-        raise ActstoreError(
-            f"This store's {model.name} has other weights or preprocessing. Give the new one a name with --as."
-        )
+        raise name_is_taken(model.name)
+
+
+def name_is_taken(model: str) -> ActstoreError:
+    return ActstoreError(
+        f"This store's {model} has other weights, code or preprocessing. Give the new one a name with --as."
+    )
 
 
 def check_set_name(store: Store, stimuli: Set) -> None:
@@ -47,6 +51,8 @@ def enter(store: Store, model: Model | None, stimuli: Set) -> None:
     with publish(store) as update:
         if model:
             check_model_name(store, model)
+            if model.name in store.model_names():
+                _follow_changes(update, store.model(model.name), model)
             list_model(update, model)
         check_set_name(store, stimuli)
         if stimuli.name in store.set_names() and store.set(stimuli.name).fingerprint != stimuli.fingerprint:
@@ -55,6 +61,18 @@ def enter(store: Store, model: Model | None, stimuli: Set) -> None:
     if model:
         store.save(model)
     store.save(stimuli)
+
+
+def _follow_changes(update: Update, known: Model, model: Model) -> None:
+    """Verdicts go with the output at which they were taken, and results follow their layers to other depths."""
+    if known.output != model.output:
+        update.delete("verdicts", model=model.name)
+        update.delete("runs", command="analyze", model=model.name)
+    depths = {layer.name: layer.depth for layer in known.layers}
+    moved = [[it.depth, model.name, it.name] for it in model.layers if depths.get(it.name, it.depth) != it.depth]
+    for table, side in [*((table, "") for table in DERIVED_TABLES), ("cka", "other_")] if moved else ():
+        statement = f"update {table} set {side}depth = ? where {side}model = ? and {side}layer = ?"
+        update.connection.executemany(statement, moved)
 
 
 def _withdraw_results(store: Store, update: Update, stimuli: Set) -> None:

@@ -53,7 +53,7 @@ class Kept:
 
         array, remaining = self.array, iter(values)
         describe_group(array.folder.parent, self.files, {})
-        describe_array(array, len(self.files))
+        describe_array(array, len(self.files), ("channel", "y", "x")[-len(array.shape) :])
         clear_drafts(array.folder)
         for shard, rows in by_shard(self.rows).items():
             with array.writing(shard) as writer:

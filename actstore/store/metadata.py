@@ -12,15 +12,7 @@ from actstore.store.arrays import RowArray
 from actstore.store.files import write_file
 from actstore.store.shards import LZ4_LEVEL, ROWS
 
-AXES = {1: ("unit",), 2: ("token", "feature"), 3: ("channel", "y", "x")}
 ROW_AXIS = "stimulus"
-
-
-def axis_names(shape: Sequence[int]) -> tuple[str, ...]:
-    channels_last = len(shape) == 3 and shape[0] == shape[1] != shape[2]
-    if channels_last:
-        return ("y", "x", "channel")
-    return AXES.get(len(shape), tuple(f"axis_{axis}" for axis in range(len(shape))))
 
 
 def describe_group(folder: Path, labels: Sequence[str], attributes: dict[str, str]) -> None:
@@ -38,7 +30,7 @@ def describe_group(folder: Path, labels: Sequence[str], attributes: dict[str, st
     _write(folder, files)
 
 
-def describe_array(array: RowArray, rows: int) -> None:
+def describe_array(array: RowArray, rows: int, axes: Sequence[str]) -> None:
     files: dict[str, Any] = {}
     inner = array.shape[1:]
     zarr.create_array(
@@ -51,7 +43,7 @@ def describe_array(array: RowArray, rows: int) -> None:
         fill_value=np.nan,  # so that other readers see a hole as a hole
         chunk_key_encoding={"name": "default", "separator": "."},
         # xarray allows a name only one size in a group.
-        dimension_names=[ROW_AXIS, *(f"{array.name}:{axis}" for axis in axis_names(array.shape))],
+        dimension_names=[ROW_AXIS, *(f"{array.name}:{axis}" for axis in axes)],
         attributes={"layer": array.name},
     )
     _write(array.folder, files)

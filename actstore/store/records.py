@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from actstore.errors import unknown
+from actstore.errors import ActstoreError, UnknownNameError, listing, unknown
 from actstore.identity import fingerprint
 
 Json = dict[str, Any]
@@ -46,6 +46,10 @@ class Layer:
     # The earlier layer, if any, from which this one follows bit for bit by `steps` and a reshape.
     parent: str | None = None
     steps: tuple[Step, ...] = ()
+    # A name for each axis. Along `token`, `extra_tokens` are not patches, and one of them may be the `class_token`.
+    axes: tuple[str, ...] = ()
+    extra_tokens: tuple[int, ...] = ()
+    class_token: int | None = None
 
     @property
     def units(self) -> int:
@@ -53,31 +57,68 @@ class Layer:
 
     @classmethod
     def from_json(cls, fields: Json) -> Layer:
-        return replace(cls(**fields), shape=tuple(fields["shape"]), steps=tuple(map(Step._make, fields["steps"])))
+        layer = cls(**fields)
+        return replace(
+            layer,
+            shape=tuple(layer.shape),
+            steps=tuple(map(Step._make, layer.steps)),
+            axes=tuple(layer.axes) or _axes_in_format_1(layer.shape),
+            extra_tokens=tuple(layer.extra_tokens),
+        )
+
+
+def _axes_in_format_1(shape: Sequence[int]) -> tuple[str, ...]:
+    """Format 1 recorded no axes, and gave its arrays these names."""
+    if len(shape) == 3 and shape[0] == shape[1] != shape[2]:
+        return ("y", "x", "channel")
+    usual = {1: ("unit",), 2: ("token", "feature"), 3: ("channel", "y", "x")}
+    return usual.get(len(shape), tuple(f"axis_{axis}" for axis in range(len(shape))))
 
 
 @dataclass(frozen=True)
 class Model:
+    """A network with its preprocessing, pooling and precision.
+
+    `identity` is in the tag of every row, and never changes. `signature` is the digest of what the network was last
+    seen to compute. The two start out equal, and part only when a network whose digest has changed with its
+    libraries is found to give the stored values. Equal signatures mean equal values if they are `conclusive`.
+    """
+
     name: str
     identity: str
     dtype: str
     layers: tuple[Layer, ...]
-    output: str
+    output: str | None
     preprocessing: Json
     request: Json
+    signature: str = ""
+    conclusive: bool = False
+    # The layers that the network returns.
+    heads: list[str] = field(default_factory=list)
+    # Why each part of the network that is not a layer is not.
+    left_out: dict[str, str] = field(default_factory=dict)
+    provenance: Json = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, fields: Json) -> Model:
         return replace(cls(**fields), layers=tuple(map(Layer.from_json, fields["layers"])))
 
+    @property
+    def guarantee(self) -> str:
+        """The signature of the extractions that need no check against this model, or "" if all do."""
+        return self.signature if self.conclusive else ""
+
     @cached_property
     def _by_name(self) -> dict[str, Layer]:
         labelled = {layer.label: layer for layer in self.layers if layer.label}
-        return labelled | {layer.name: layer for layer in self.layers}
+        named = {layer.name: layer for layer in self.layers}
+        return ({"output": named[self.output]} if self.output in named else {}) | labelled | named
 
     def layer(self, name: str) -> Layer:
         """The layer with this name or label."""
         if name not in self._by_name:
+            if parts := [part for part in self.left_out if _is_named(part, name)]:
+                raise UnknownNameError(f"{self.name} has no layer {parts[0]}: {self.left_out[parts[0]]}.")
             hint = f"`actstore layers --model {self.name}` lists them."
             raise unknown(f"layer of {self.name}", name, self._by_name, hint)
         return self._by_name[name]
@@ -89,6 +130,19 @@ class Model:
             matches = [layer for layer in self.layers if _matches(layer, pattern)] or [self.layer(pattern)]
             chosen.update(layer.name for layer in matches)
         return self.in_order(chosen)
+
+    def passed_over(self, patterns: Iterable[str]) -> list[str]:
+        """The parts that the patterns would pick out, were they layers."""
+        return [part for part in self.left_out if any(it == "all" or _is_named(part, it) for it in patterns)]
+
+    def require_output(self) -> str:
+        if self.output is None:
+            returned = f"It returns {listing(self.heads)}" if self.heads else "What it returns is not among its layers"
+            raise ActstoreError(
+                f"Verdicts are taken at a model's output, and that of {self.name} is not clear. {returned}. "
+                f"Choose one: `actstore extract --model {self.name} --output LAYER`, or the same option of `run`."
+            )
+        return self.output
 
     def in_order(self, names: Collection[str]) -> list[str]:
         return [layer.name for layer in self.layers if layer.name in names]
@@ -105,10 +159,14 @@ class Model:
 
 
 def _matches(layer: Layer, pattern: str) -> bool:
-    module = layer.name.partition("@")[0]
     if pattern == "all" or (pattern == "default" and layer.default):
         return True
-    return any(name and fnmatchcase(name, pattern) for name in (layer.name, module, layer.label))
+    return any(name and _is_named(name, pattern) for name in (layer.name, layer.label))
+
+
+def _is_named(name: str, pattern: str) -> bool:
+    """A module's path stands for all its calls."""
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name.partition("@")[0], pattern)
 
 
 @dataclass(frozen=True)
@@ -135,7 +193,8 @@ class Extraction:
     """One model's activations for one set.
 
     `rows` gives the digest of the image in each row of the arrays, or None for a row not in use. Of `layers`,
-    those in `stored` have arrays. Layers in `pending` are still being written.
+    those in `stored` have arrays. Layers in `pending` are still being written. `signature` is the model's, if that is
+    conclusive and the rows are known to be its own: they were computed under it, or checked against it.
     """
 
     model: str
@@ -144,6 +203,7 @@ class Extraction:
     layers: list[str] = field(default_factory=list)
     stored: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
+    signature: str = ""
 
     @classmethod
     def from_json(cls, fields: Json) -> Extraction:

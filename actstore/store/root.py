@@ -16,7 +16,7 @@ from actstore.identity import fingerprint
 from actstore.store.files import PARTIAL, file_name, name_of, stamp, write_file
 from actstore.store.records import Extraction, Json, Model, Set
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "actstore.json"
 
 Record = TypeVar("Record")
@@ -64,8 +64,10 @@ class Store:
         return self
 
     def create(self) -> None:
-        if not self.exists:
-            write_file(self.path / MARKER, json.dumps({"format": FORMAT}).encode())
+        """Call before writing. A store of an earlier format is marked, so that earlier releases leave it alone."""
+        marker = json.dumps({"format": FORMAT}).encode()
+        if not self.exists or (self.path / MARKER).read_bytes() != marker:
+            write_file(self.path / MARKER, marker)
 
     @contextmanager
     def lock(self, *subject: str, waiting: str = "") -> Iterator[None]:
@@ -130,6 +132,7 @@ class Store:
         return [(model, name) for model in self.model_names() for name in self._names("extractions", model)]
 
     def save(self, record: Model | Set | Extraction) -> None:
+        self.create()
         if isinstance(record, Extraction):
             path = self.record_path("extractions", record.model, record.stimuli)
         else:

@@ -14,64 +14,63 @@ import onnx
 import torch
 
 from actstore.errors import ActstoreError, listing
+from actstore.models.description import GRAPH, REFUSAL, Description
+from actstore.models.devices import one_line
 from actstore.models.graph import link_layers
-from actstore.models.network import GRAPH, REFUSAL, Description, agrees, probe_images
-from actstore.models.pytorch.layers import describe_layers
-from actstore.models.pytorch.taps import Tapped, find_taps
-from actstore.models.pytorch.weights import weights_digest
+from actstore.models.probes import agrees
+from actstore.models.pytorch.examine import Examined, Values, examine, identify
+from actstore.models.pytorch.precision import evaluating
+from actstore.models.pytorch.taps import Tapped
 from actstore.models.pytorch.zoo import load
 from actstore.models.request import MODULE, Request
-from actstore.models.runners import OnnxRunner
-from actstore.store.records import Layer
+from actstore.models.sessions import OnnxRunner
 
 
 def export(request: Request, folder: Path) -> None:
     """Write the graph, if the model has a faithful one, and the model's description."""
     loaded = load(request)
-    # An example of one image would fix the batch size; a third shows that two did not.
-    images = probe_images(3, loaded.size)
-    example = torch.from_numpy(images[:2])
-    taps = find_taps(loaded.module, example)
-    layers, output = describe_layers(loaded.module, taps, loaded.size)
-    tapped = Tapped(loaded.module, taps).eval()
-    with torch.no_grad():
-        values = [images, *(value.numpy() for value in tapped(torch.from_numpy(images)))]
-    expected = {layer.name: value for layer, value in zip(layers, values, strict=True)}
-
+    digest, weights = identify(loaded)
+    examined = examine(loaded)
+    layers, rerun, why_no_graph = tuple(examined.layers), examined.together or examined.each, ""
     tensors = {layer.name: f"layer_{layer.depth}" for layer in layers}
-    why_no_graph = ""
     try:
-        _write_graph(tapped, example, list(tensors.values()), folder / GRAPH)
-        layers = list(_checked_layers(folder / GRAPH, layers, tensors, expected))
+        _write_graph(Tapped(loaded.module, examined.taps), examined, list(tensors.values()), folder / GRAPH)
+        rerun = _checked_values(OnnxRunner(folder / GRAPH, tensors), examined)
+        layers = link_layers(onnx.load(folder / GRAPH, load_external_data=False).graph, layers, tensors, rerun)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # the exporter and the runtime fail in many ways
-        why_no_graph, tensors = str(error.__cause__ or error).strip().splitlines()[0][:200], {}
+        why_no_graph, tensors = one_line(error.__cause__ or error), {}
         for file in folder.glob(f"{GRAPH}*"):
             file.unlink()
-
-    digest = request.content if request.source == MODULE else None
     Description(
-        digest=digest or weights_digest(loaded.module, request.source),
-        layers=tuple(layers),
-        output=output,
-        size=loaded.size,
-        mean=loaded.mean,
-        std=loaded.std,
-        prefix_tokens=loaded.prefix_tokens,
+        digest=request.content if request.source == MODULE and request.content else digest,
+        weights=weights,
+        input=loaded.input,
+        layers=layers,
+        heads=examined.heads,
+        output=examined.output,
+        left_out=examined.left_out,
+        alone=examined.together is None,
         tensors=tensors,
         why_no_graph=why_no_graph,
-    ).save(folder, images[0], {name: value[0] for name, value in expected.items()})
+        taps={tap.name: (*tap.call, tap.batch_axis) for tap in examined.taps},
+        repository=loaded.repository,
+        revision=loaded.revision,
+        notices=list(loaded.notices),
+    ).save(folder, examined.each, rerun)
 
 
-def _write_graph(tapped: Tapped, example: torch.Tensor, tensors: Sequence[str], path: Path) -> None:
-    with _silence():
+def _write_graph(tapped: Tapped, examined: Examined, tensors: Sequence[str], path: Path) -> None:
+    """An example of one image fixes the batch size, which is wanted only where images must go alone."""
+    batched = examined.together is not None
+    with _silence(), evaluating():
         program = torch.onnx.export(
             tapped,
-            (example,),
+            (torch.from_numpy(examined.each["input"][: 1 + batched]),),
             input_names=tensors[:1],
             output_names=tensors[1:],
-            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},) if batched else None,
             dynamo=True,
             verbose=False,
         )
@@ -79,15 +78,16 @@ def _write_graph(tapped: Tapped, example: torch.Tensor, tensors: Sequence[str], 
     program.save(path, external_data=True)
 
 
-def _checked_layers(
-    path: Path, layers: Sequence[Layer], tensors: dict[str, str], expected: dict[str, np.ndarray]
-) -> tuple[Layer, ...]:
-    """The layers, linked to their parents, if the graph gives PyTorch's values for every one."""
-    runner = OnnxRunner(path, tensors, "cpu", threads=0)
-    found = runner(expected["input"])
-    if wrong := [name for name, value in expected.items() if not agrees(found[name], value)]:
-        raise ValueError(f"its ONNX graph differs from PyTorch at {listing(wrong)}")
-    return link_layers(onnx.load(path, load_external_data=False).graph, layers, tensors, found)
+def _checked_values(runner: OnnxRunner, examined: Examined) -> Values:
+    """The graph's values for the probes, if they are PyTorch's at batch sizes that the export did not see."""
+    expected = examined.each
+    each = [runner(image[None]) for image in expected["input"][: 1 if examined.together else None]]
+    alone = {name: np.concatenate([found.pop(name) for found in each]) for name in expected}
+    found = runner(expected["input"]) if examined.together else alone
+    for values, count in ((alone, len(each)), (found, None)):
+        if wrong := [name for name in expected if not agrees(values[name], expected[name][:count])]:
+            raise ValueError(f"its ONNX graph differs from PyTorch at {listing(wrong)}")
+    return found
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """Which of a module's layers are extracted by default, and what the field calls them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 
 from torch import nn
 
+from actstore.models.positions import Axes
 from actstore.models.pytorch.taps import Tap
 from actstore.store.records import Layer
 
@@ -12,23 +13,26 @@ CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 STACK_NAMES = ("layer", "layers", "blocks", "stages", "resblocks")
 
 
-def describe_layers(module: nn.Module, taps: Sequence[Tap], size: int) -> tuple[list[Layer], str]:
-    """All the layers, and the name of the last: the logits, if there is a classifier."""
+def describe_layers(
+    module: nn.Module, taps: Sequence[Tap], image: tuple[int, ...], axes: Mapping[str, Axes], heads: Sequence[str]
+) -> list[Layer]:
+    """The input and a layer for each tap. `heads` are those that the module returns."""
     parts = dict(module.named_modules())
-    leaves = [tap for tap in taps if _is_leaf(parts[tap.call[0]])] or list(taps)
-    plain = all(_is_leaf(part) or isinstance(part, nn.Sequential) for path, part in parts.items() if path)
-    order = list(dict.fromkeys(tap.call[0] for tap in taps))
-    defaults = {tap.call[0] for tap in leaves} if plain else set(_landmarks(module, "", order))
+    plain = all(is_leaf(part) or isinstance(part, nn.Sequential) for path, part in parts.items() if path)
+    order = list(dict.fromkeys(path for path, number in (tap.call for tap in taps) if number))
+    defaults = {path for path in order if is_leaf(parts[path])} if plain else set(_landmarks(module, "", order))
     labels = field_labels(module)
-    layers = [Layer("input", 0, "Input", (3, size, size), default=True)]
+    layers = [Layer("input", 0, "Input", image, default=True, axes=("channel", "y", "x"))]
     for depth, tap in enumerate(taps, 1):
-        path = tap.call[0]
-        default = path in defaults or not path or tap is leaves[-1]
-        layers.append(Layer(tap.name, depth, type(parts[path]).__name__, tap.shape, labels.get(path, ""), default))
-    return layers, leaves[-1].name
+        path = tap.call[0] if tap.call[1] else ""
+        kind, default = type(parts[path]).__name__, path in defaults or tap.name in heads
+        layers.append(
+            Layer(tap.name, depth, kind, tap.shape, labels.get(path, ""), default, **axes[tap.name]._asdict())
+        )
+    return layers
 
 
-def _is_leaf(module: nn.Module) -> bool:
+def is_leaf(module: nn.Module) -> bool:
     return next(module.children(), None) is None
 
 
@@ -45,19 +49,19 @@ def _landmarks(module: nn.Module, prefix: str, order: Sequence[str]) -> Iterator
     """The stem, each stage and block, the final pool and the classifier."""
     children = {prefix + name: child for name, child in module.named_children()}
     for path, child in children.items():
-        lists_blocks = isinstance(child, CONTAINERS) and not all(map(_is_leaf, child.children()))
+        lists_blocks = isinstance(child, CONTAINERS) and not all(map(is_leaf, child.children()))
         # Within a list of blocks, `layer` names the inside of one block.
         names = STACK_NAMES[1:] if isinstance(module, CONTAINERS) else STACK_NAMES
         if lists_blocks or _holds_stack(child, names):
             yield from _landmarks(child, f"{path}.", order)
             if isinstance(child, CONTAINERS) or isinstance(module, CONTAINERS):
                 yield path
-        elif not _is_leaf(child) or "Pool" in type(child).__name__:
+        elif not is_leaf(child) or "Pool" in type(child).__name__:
             yield path
     # Of single operations in a row, such as a stem's, the last stands for them all.
     steps = list(dict.fromkeys(c for path in order for c in children if f"{path}.".startswith(f"{c}.")))
     for path, following in zip_longest(steps, steps[1:]):
-        if _is_leaf(children[path]) and (following is None or not _is_leaf(children[following])):
+        if is_leaf(children[path]) and (following is None or not is_leaf(children[following])):
             yield path
 
 
