@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from actstore.errors import ActstoreError, DamagedDataError
 
 if TYPE_CHECKING:
-    from actstore.effects.registry import effect
+    from actstore.analysis.registry import effect
     from actstore.lab import Lab, open
     from actstore.query.metrics import metric
 
 __all__ = ["ActstoreError", "DamagedDataError", "Lab", "effect", "metric", "open"]
 
-_HOMES = {"Lab": "lab", "open": "lab", "effect": "effects.registry", "metric": "query.metrics"}
+_HOMES = {"Lab": "lab", "open": "lab", "effect": "analysis.registry", "metric": "query.metrics"}
 
 
 def __getattr__(name: str) -> Any:

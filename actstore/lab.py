@@ -103,9 +103,9 @@ class Lab:
 
         What is not named is whatever the store supports. A contrast is two conditions, as "first,second".
         """
-        from actstore.effects.analysis import analyze
-        from actstore.effects.choice import choose
-        from actstore.effects.registry import contrast, find_effect
+        from actstore.analysis.choice import choose
+        from actstore.analysis.job import analyze
+        from actstore.analysis.registry import contrast, find_effect
 
         asked = [*map(find_effect, as_list(effects)), *map(contrast, as_list(contrasts))]
         sets = [stored_set(self.store, name) for name in as_list(stimuli)]
@@ -252,7 +252,7 @@ class Lab:
         resamples: int = 1000,
     ) -> pd.DataFrame:
         """RSA of each layer against the dissimilarities in the file `data`. Returns the rows written to `rsa`."""
-        from actstore.query.comparisons import write_rsa
+        from actstore.analysis.comparisons import write_rsa
 
         found, file = self.extraction(model, stimuli), Path(data).expanduser().absolute()
         chosen, statistics = found.select(as_list(layers)), as_list(methods) or ["spearman"]
@@ -264,7 +264,7 @@ class Lab:
         self, model: str, other: str, stimuli: str | Path, layers: Names = None, other_layers: Names = None
     ) -> pd.DataFrame:
         """Linear CKA between the layers of two models. Returns the rows written to `cka`."""
-        from actstore.query.comparisons import write_cka
+        from actstore.analysis.comparisons import write_cka
 
         ours, theirs = self.extraction(model, stimuli), self.extraction(other, stimuli)
         with self.engine() as engine:

@@ -142,8 +142,8 @@ def test_quick_commands_import_nothing_heavy(stocked, arguments, unwanted):
 
 
 def test_stimuli_commands_write_sets_that_their_effects_accept(lab, tmp_path, monkeypatch):
-    from actstore.effects.registry import EFFECTS
-    from actstore.effects.table import Table
+    from actstore.analysis.registry import EFFECTS
+    from actstore.analysis.table import Table
 
     monkeypatch.chdir(tmp_path)
     write_noise(tmp_path / "scenes", 2, size=64)

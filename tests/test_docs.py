@@ -7,9 +7,9 @@ import click
 import pytest
 from support import ROOT, TINY, cli, tiny_net, write_contrast
 
+from actstore.analysis.battery import BATTERY
+from actstore.analysis.registry import EFFECTS
 from actstore.cli import main
-from actstore.effects.battery import BATTERY
-from actstore.effects.registry import EFFECTS
 from actstore.query.metrics import METRICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

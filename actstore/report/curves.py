@@ -12,7 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from actstore.effects.verdicts import PROPERTIES
+from actstore.analysis.verdicts import PROPERTIES
 from actstore.report.style import BRAIN, COLOURS, CONTROL, REGION, panels, plain, styled
 
 MARGINS = {(test.effect, test.measure): test.margin for row in PROPERTIES for test in row.criteria}

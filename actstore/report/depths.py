@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from actstore.effects.verdicts import PROPERTIES, Criterion
+from actstore.analysis.verdicts import PROPERTIES, Criterion
 from actstore.report import queries
 
 CRITERIA = {row.name: row.criteria for row in PROPERTIES}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from actstore.effects.registry import effect_of_set
-from actstore.effects.table import Table
+from actstore.analysis.registry import effect_of_set
+from actstore.analysis.table import Table
 from actstore.errors import ActstoreError
 from actstore.names import Names, as_list, open_sets
 from actstore.report.depths import verdicts_with_depths

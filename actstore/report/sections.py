@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
+from actstore.analysis.registry import EFFECTS, contrast
 from actstore.console import say
-from actstore.effects.registry import EFFECTS, contrast
 from actstore.errors import ActstoreError
 from actstore.finetune.maps import gradcam_overlays
 from actstore.report import queries

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from actstore.stimuli.drawing.geometry import ellipse
+from actstore.stimuli.drawing.raster import X, Y, fill
+from actstore.stimuli.drawing.shading import inflate
 from actstore.stimuli.generators import GENERATORS
-from actstore.stimuli.generators.geometry import ellipse
 from actstore.stimuli.generators.objects import OBJECTS
-from actstore.stimuli.generators.raster import X, Y, fill
-from actstore.stimuli.generators.shading import inflate
 
 CONTRAST = ["item", "condition"]
 TETRAD = ["item", "a", "b"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.raster import X, Y, picture
+from actstore.stimuli.drawing.raster import X, Y, picture
 
 RELATIVE_CHANGES = np.geomspace(0.3, 0.72, 5)
 

@@ -7,9 +7,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, ellipse, mirror, points, spline, stretch, symmetric
-from actstore.stimuli.generators.raster import SIZE, Mask, X, Y, fill, noise, picture, trace
-from actstore.stimuli.generators.shading import illuminate, inflate, lamp
+from actstore.stimuli.drawing.geometry import Points, ellipse, mirror, points, spline, stretch, symmetric
+from actstore.stimuli.drawing.raster import SIZE, Mask, X, Y, fill, noise, picture, trace
+from actstore.stimuli.drawing.shading import illuminate, inflate, lamp
 from actstore.stimuli.photographs import thatcherized
 from actstore.stimuli.sets import Row
 

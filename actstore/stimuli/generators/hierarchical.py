@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, box, closed, ellipse, points, resample
-from actstore.stimuli.generators.raster import picture, trace
+from actstore.stimuli.drawing.geometry import Points, box, closed, ellipse, points, resample
+from actstore.stimuli.drawing.raster import picture, trace
 
 
 class Figure(NamedTuple):

@@ -8,9 +8,9 @@ from skimage.graph import MCP
 from skimage.measure import find_contours
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, resample
+from actstore.stimuli.drawing.geometry import Points, resample
+from actstore.stimuli.drawing.raster import fill, picture
 from actstore.stimuli.generators.objects import draw_object
-from actstore.stimuli.generators.raster import fill, picture
 
 LINES = [("pig", "rabbit"), ("goldfish", "pigeon"), ("teapot", "snail"), ("boot", "swan")]
 CONTOUR_POINTS = 360

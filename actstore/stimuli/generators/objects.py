@@ -9,10 +9,10 @@ from PIL import Image
 
 from actstore.stimuli import photographs
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, stretch, turn
-from actstore.stimuli.generators.notation import catalogue, strokes
-from actstore.stimuli.generators.painting import paint
-from actstore.stimuli.generators.raster import SIZE
+from actstore.stimuli.drawing.geometry import Points, stretch, turn
+from actstore.stimuli.drawing.notation import catalogue, strokes
+from actstore.stimuli.drawing.painting import paint
+from actstore.stimuli.drawing.raster import SIZE
 from actstore.stimuli.photographs.framing import BLACK
 
 OBJECTS: dict[str, dict[str, Any]] = catalogue("animals") | catalogue("things")

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import ellipse
-from actstore.stimuli.generators.raster import Mask, X, Y, fill, picture
+from actstore.stimuli.drawing.geometry import ellipse
+from actstore.stimuli.drawing.raster import Mask, X, Y, fill, picture
 
 # The square's grey is midway between ground and disc, so hiding a corner changes as much as cutting it.
 SQUARE, DISC = 127 / 255, 254 / 255

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.notation import catalogue, figure
-from actstore.stimuli.generators.raster import fill, picture
+from actstore.stimuli.drawing.notation import catalogue, figure
+from actstore.stimuli.drawing.raster import fill, picture
 
 
 def relative_size(rng: np.random.Generator, quick: bool) -> Design:

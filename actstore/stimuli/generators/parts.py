@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, points, spline, stretch, symmetric
-from actstore.stimuli.generators.raster import SIZE, Mask, X, Y, fill, picture
+from actstore.stimuli.drawing.geometry import Points, points, spline, stretch, symmetric
+from actstore.stimuli.drawing.raster import SIZE, Mask, X, Y, fill, picture
 
 GAP = 8
 NECK = 20

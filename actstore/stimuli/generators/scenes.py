@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import stretch
-from actstore.stimuli.generators.notation import catalogue, strokes
+from actstore.stimuli.drawing.geometry import stretch
+from actstore.stimuli.drawing.notation import catalogue, strokes
+from actstore.stimuli.drawing.painting import paint
 from actstore.stimuli.generators.objects import OBJECTS, draw_object
-from actstore.stimuli.generators.painting import paint
 from actstore.stimuli.photographs import objects_in_scenes
 
 SWAPS = [("sky", "kitchen"), ("meadow", "underwater"), ("street", "sea"), ("savanna", "room")]

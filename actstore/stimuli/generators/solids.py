@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, closed, spline, turn
-from actstore.stimuli.generators.raster import picture, trace
+from actstore.stimuli.drawing.geometry import Points, closed, spline, turn
+from actstore.stimuli.drawing.raster import picture, trace
 
 LINE_WIDTH = 4
 

@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import Points, box, closed, resample, turn
-from actstore.stimuli.generators.notation import figure
-from actstore.stimuli.generators.raster import Mask, X, fill, picture
+from actstore.stimuli.drawing.geometry import Points, box, closed, resample, turn
+from actstore.stimuli.drawing.notation import figure
+from actstore.stimuli.drawing.raster import Mask, X, fill, picture
 
 HALF_WIDTH, HALF_HEIGHT = 72, 64
 ELEVATION = np.radians(28)

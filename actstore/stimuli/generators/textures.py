@@ -13,9 +13,9 @@ from scipy.spatial import KDTree
 from skimage import data
 
 from actstore.stimuli.design import Design
-from actstore.stimuli.generators.geometry import turn
+from actstore.stimuli.drawing.geometry import turn
+from actstore.stimuli.drawing.raster import SIZE, X, Y, fill, noise, picture, trace
 from actstore.stimuli.generators.objects import draw_objects
-from actstore.stimuli.generators.raster import SIZE, X, Y, fill, noise, picture, trace
 from actstore.stimuli.photographs import shapes_against_textures
 from actstore.stimuli.photographs.framing import BLACK
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image
 
-from actstore.stimuli.generators.raster import SIZE
+from actstore.stimuli.drawing.raster import SIZE
 
 RADIUS = 108  # lines stay this near the centre, so that no rotation clips them
 LINE_WIDTH = 1.8

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageColor
 from scipy.ndimage import gaussian_filter
 
-from actstore.stimuli.generators.geometry import Points
-from actstore.stimuli.generators.notation import Stroke
-from actstore.stimuli.generators.raster import SIZE, Mask, Y, fill, noise, picture
-from actstore.stimuli.generators.shading import illuminate, inflate, lamp
+from actstore.stimuli.drawing.geometry import Points
+from actstore.stimuli.drawing.notation import Stroke
+from actstore.stimuli.drawing.raster import SIZE, Mask, Y, fill, noise, picture
+from actstore.stimuli.drawing.shading import illuminate, inflate, lamp
 
 Pigment = np.ndarray
 """Red, green and blue for each row of the image, (3, SIZE, 1)."""

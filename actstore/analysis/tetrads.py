@@ -13,10 +13,10 @@ from itertools import product
 
 import numpy as np
 
-from actstore.effects.effect import Measures, OnUnits
-from actstore.effects.estimates import Estimate, mean, over_items, ratio
-from actstore.effects.responses import responsive
-from actstore.effects.table import Table
+from actstore.analysis.effect import Measures, OnUnits
+from actstore.analysis.estimates import Estimate, mean, over_items, ratio
+from actstore.analysis.responses import responsive
+from actstore.analysis.table import Table
 from actstore.query.scan import Block
 from actstore.query.units import Units
 

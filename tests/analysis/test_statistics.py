@@ -11,7 +11,7 @@ from scipy.spatial.distance import cosine, euclidean
 
 import actstore
 from actstore import ActstoreError, engine
-from actstore.effects import tetrads
+from actstore.analysis import tetrads
 from actstore.query import scan
 
 

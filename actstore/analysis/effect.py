@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from actstore.effects.estimates import Estimate
-from actstore.effects.table import Table
+from actstore.analysis.estimates import Estimate
+from actstore.analysis.table import Table
 from actstore.query.units import Units
 
 Measures = dict[str, Estimate]

@@ -3,13 +3,13 @@
 Brain values are those compiled by Rajesh, Jacob & Arun (arXiv 2411.16326) from the studies named.
 """
 
-from actstore.effects.effect import Effect, Published
-from actstore.effects.multiple_objects import multiple_objects
-from actstore.effects.on_distances import Contrast, global_advantage, weber
-from actstore.effects.part_sum import part_sum
-from actstore.effects.scenes import scene_incongruence
-from actstore.effects.sparseness import along_morph_lines, shapes_against_textures
-from actstore.effects.tetrads import Tetrads
+from actstore.analysis.effect import Effect, Published
+from actstore.analysis.multiple_objects import multiple_objects
+from actstore.analysis.on_distances import Contrast, global_advantage, weber
+from actstore.analysis.part_sum import part_sum
+from actstore.analysis.scenes import scene_incongruence
+from actstore.analysis.sparseness import along_morph_lines, shapes_against_textures
+from actstore.analysis.tetrads import Tetrads
 
 BATTERY = (
     Effect(

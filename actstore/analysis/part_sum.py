@@ -7,9 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
-from actstore.effects.effect import Measures, OnDistances
-from actstore.effects.estimates import Estimate, co_moments, pearson
-from actstore.effects.table import Table
+from actstore.analysis.effect import Measures, OnDistances
+from actstore.analysis.estimates import Estimate, co_moments, pearson
+from actstore.analysis.table import Table
 
 CUTS = ("natural", "unnatural")
 Term = tuple[str, str, str]

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from actstore.stimuli.generators.raster import Mask
+from actstore.stimuli.drawing.raster import Mask
 
 VIEWER = np.array([0, 0, 1])
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from actstore.stimuli.generators.geometry import SPAN, Points, box, ellipse, mirror, spline, tube, turn
+from actstore.stimuli.drawing.geometry import SPAN, Points, box, ellipse, mirror, spline, tube, turn
 
 Outlines = list[Points]
 
@@ -35,7 +35,9 @@ class Stroke(NamedTuple):
 @cache
 def catalogue(name: str) -> dict[str, dict[str, Any]]:
     """The entries of `drawings/NAME.toml`."""
-    return tomllib.loads((files(__package__) / "drawings" / f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(
+        (files("actstore.stimuli.generators") / "drawings" / f"{name}.toml").read_text(encoding="utf-8")
+    )
 
 
 def strokes(drawing: str, rng: np.random.Generator) -> list[Stroke]:

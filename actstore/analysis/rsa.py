@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actstore.errors import unknown
-from actstore.query.correlations import (
+from actstore.analysis.correlations import (
     METHODS,
     Correlation,
     centred_ranks,
@@ -23,7 +22,8 @@ from actstore.query.correlations import (
     varies,
     z_scores,
 )
-from actstore.query.resampling import bootstrap_interval, p_values
+from actstore.analysis.resampling import bootstrap_interval, p_values
+from actstore.errors import unknown
 
 _LAYER_BLOCK = 1 << 23  # Layers x pairs at a time: it bounds the working copies.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from actstore.query.correlations import count_stimuli, spread
+from actstore.analysis.correlations import count_stimuli, spread
 
 
 def cka(squared_a: np.ndarray, squared_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
+from actstore.analysis import correlations, rsa
+from actstore.analysis.cka import cka
 from actstore.console import progress, say
 from actstore.engine import Engine
 from actstore.errors import ActstoreError, unknown
 from actstore.identity import fingerprint
-from actstore.query import correlations, rsa
-from actstore.query.cka import cka
 from actstore.query.matrices import matrices
 from actstore.query.metrics import METRICS, Metric
 from actstore.stimuli.dissimilarities import Dissimilarities, read_dissimilarities

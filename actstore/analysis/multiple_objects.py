@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from actstore.effects.effect import Measures, OnUnits
-from actstore.effects.estimates import Estimate, co_moments, over_items, quotient, slope
-from actstore.effects.responses import consecutive, responsive
-from actstore.effects.table import Table
+from actstore.analysis.effect import Measures, OnUnits
+from actstore.analysis.estimates import Estimate, co_moments, over_items, quotient, slope
+from actstore.analysis.responses import consecutive, responsive
+from actstore.analysis.table import Table
 from actstore.query.scan import Block
 from actstore.query.units import Units
 

@@ -10,10 +10,10 @@ from rsatoolbox.rdm import compare as toolbox_compare
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
+from actstore.analysis import resampling, rsa
+from actstore.analysis.cka import cka
+from actstore.analysis.correlations import METHODS
 from actstore.errors import ActstoreError
-from actstore.query import resampling, rsa
-from actstore.query.cka import cka
-from actstore.query.correlations import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Noise ceiling for tau")
 TOOLBOX = {"pearson": "corr", "spearman": "spearman", "kendall_tau_a": "tau-a"}

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
-from actstore.stimuli.generators.geometry import Points
+from actstore.stimuli.drawing.geometry import Points
 from actstore.stimuli.photographs.framing import SIZE
 
 SUPERSAMPLING = 4

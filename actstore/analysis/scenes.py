@@ -9,9 +9,9 @@ from importlib.metadata import distribution
 
 import numpy as np
 
-from actstore.effects.effect import Measures, OnDistances, OnUnits, Pair
-from actstore.effects.estimates import Estimate, mean_over_items, ratio
-from actstore.effects.table import Row, Table
+from actstore.analysis.effect import Measures, OnDistances, OnUnits, Pair
+from actstore.analysis.estimates import Estimate, mean_over_items, ratio
+from actstore.analysis.table import Row, Table
 from actstore.errors import listing
 from actstore.query.units import Units
 

@@ -9,11 +9,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from actstore.effects.battery import BATTERY
-from actstore.effects.effect import Effect, Measures, OnDistances
-from actstore.effects.estimates import Estimate, mean_over_items
-from actstore.effects.on_distances import Contrast
-from actstore.effects.table import Table
+from actstore.analysis.battery import BATTERY
+from actstore.analysis.effect import Effect, Measures, OnDistances
+from actstore.analysis.estimates import Estimate, mean_over_items
+from actstore.analysis.on_distances import Contrast
+from actstore.analysis.table import Table
 from actstore.errors import ActstoreError, unknown
 
 EFFECTS = {effect.name: effect for effect in BATTERY}

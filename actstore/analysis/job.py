@@ -9,10 +9,10 @@ from datetime import datetime
 
 import numpy as np
 
+from actstore.analysis.effect import Effect, Measures, OnDistances, OnUnits
+from actstore.analysis.table import Table
+from actstore.analysis.verdicts import write_verdicts
 from actstore.console import counted, progress, say
-from actstore.effects.effect import Effect, Measures, OnDistances, OnUnits
-from actstore.effects.table import Table
-from actstore.effects.verdicts import write_verdicts
 from actstore.engine import Engine
 from actstore.identity import fingerprint
 from actstore.query.metrics import Metric

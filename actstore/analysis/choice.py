@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from actstore.analysis.battery import BATTERY
+from actstore.analysis.effect import Effect
+from actstore.analysis.registry import effect_of_set
+from actstore.analysis.table import Table
 from actstore.console import say
-from actstore.effects.battery import BATTERY
-from actstore.effects.effect import Effect
-from actstore.effects.registry import effect_of_set
-from actstore.effects.table import Table
 from actstore.errors import ActstoreError, listing
 from actstore.store.activations import Activations
 from actstore.store.records import Set

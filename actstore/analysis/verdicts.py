@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-from actstore.effects.battery import BATTERY
+from actstore.analysis.battery import BATTERY
 from actstore.store.records import Model
 from actstore.store.results import Update
 

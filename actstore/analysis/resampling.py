@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from actstore.query.correlations import (
+from actstore.analysis.correlations import (
     FEWEST_PAIRS,
     NEGLIGIBLE,
     Correlation,

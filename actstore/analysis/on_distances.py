@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from actstore.effects.effect import Measures, OnDistances, Pair
-from actstore.effects.estimates import Estimate, co_moments, mean, mean_over_items, over_items, pearson, ratio
-from actstore.effects.table import Row, Table
+from actstore.analysis.effect import Measures, OnDistances, Pair
+from actstore.analysis.estimates import Estimate, co_moments, mean, mean_over_items, over_items, pearson, ratio
+from actstore.analysis.table import Row, Table
 from actstore.errors import listing
 
 

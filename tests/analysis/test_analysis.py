@@ -7,8 +7,8 @@ from support import TINY, cli, tiny_net, write_contrast, write_noise, write_tabl
 
 import actstore
 from actstore import ActstoreError
-from actstore.effects.battery import BATTERY
-from actstore.effects.registry import EFFECTS
+from actstore.analysis.battery import BATTERY
+from actstore.analysis.registry import EFFECTS
 from actstore.engine import INTERPRETER_BYTES
 from actstore.query.metrics import METRICS
 from actstore.stimuli import builtin

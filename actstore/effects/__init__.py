@@ -1,1 +1,0 @@
-"""The effects: a short declaration each, and the statistics that they share. docs/effects.md defines them."""

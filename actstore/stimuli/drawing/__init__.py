@@ -1,0 +1,1 @@
+"""A toolkit for drawing stimuli: outlines, anti-aliased masks, shading, and a notation for pictures of things."""
