@@ -51,7 +51,10 @@ def open(
 
 @dataclass(frozen=True)
 class Lab:
-    """Wherever several names are taken, one will do. A set is a path or the name of a set in the store."""
+    """A store of activations and results.
+
+    Arguments that take a list of names also take one name. A set is a path or the name of a set in the store.
+    """
 
     store: Store
     scheduler: str | Client | None = None
@@ -74,7 +77,7 @@ class Lab:
         dry_run: bool = False,
         **options: Unpack[ModelOptions],
     ) -> Extracted:
-        """Store what is not yet stored of a model's activations. With no `stimuli`, for all the built-in sets.
+        """Store what is not yet stored of a model's activations. With no `stimuli`, for the default study's sets.
 
         `model` is a name, an .onnx file or an nn.Module. `layers` are names, labels or globs, or "all".
         `name` is for the set, and `alias` for the model.
@@ -103,8 +106,8 @@ class Lab:
 
         What is not named is whatever the store supports. A contrast is two conditions, as "first,second".
         """
-        from actstore.analysis.choice import choose
         from actstore.analysis.job import analyze
+        from actstore.analysis.matching import choose
         from actstore.analysis.registry import contrast, find_effect
 
         asked = [*map(find_effect, as_list(effects)), *map(contrast, as_list(contrasts))]
@@ -138,20 +141,28 @@ class Lab:
         layers: Names = None,
         metrics: Names = None,
         *,
+        study: str | None = None,
         quick: bool = False,
         seed: int = 0,
         device: str = "auto",
         **options: Unpack[ModelOptions],
     ) -> Outcome:
-        """Extract, analyse and report. With no `stimuli`, on the built-in sets, drawn as `quick` and `seed` say."""
+        """Extract, analyse and report. Returns the verdicts as a DataFrame, and the report's path.
+
+        With no `stimuli`, it runs the built-in sets of `study`, or of the default study, drawn as `quick` and `seed`
+        say. The other arguments are those of `extract` and `analyze`.
+
+        >>> verdicts, page = lab.run("vgg16", quick=True)
+        """
         from actstore.extract.job import describe_model
         from actstore.models.request import resolve
         from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
 
-        sources = checked_sources(self.store, stimuli, quick=quick, seed=seed)
+        sources = checked_sources(self.store, stimuli, study, quick=quick, seed=seed)
         names = list(_metrics(as_list(metrics) or METRICS))
-        if layers := as_list(layers):  # verdicts are taken at the output
-            layers.append(describe_model(self.store, *resolve(self.store, model, options)).output)
+        layers = as_list(layers)
+        if layers and (output := describe_model(self.store, *resolve(self.store, model, options)).output):
+            layers.append(output)  # verdicts are taken there
         done = self.extract(model, sources, layers, device=device, **options)
         self.analyze(done.model, done.stimuli, metrics=names, layers=done.layers)
         with self.cursor() as cursor:

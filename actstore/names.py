@@ -26,7 +26,7 @@ def as_list(names: Names) -> list[str]:
 
 
 def open_sets(store: Store, stimuli: Names, name: str | None) -> list[StimulusSet]:
-    """The sets as they are now at their sources. With none given, all the battery's."""
+    """The sets as they are now at their sources. With none given, the default study's."""
     from actstore.stimuli.builtin import battery
 
     sources = as_list(stimuli) or battery()
@@ -41,13 +41,14 @@ def open_sets(store: Store, stimuli: Names, name: str | None) -> list[StimulusSe
 
 
 def _open_set(store: Store, source: str, name: str | None) -> StimulusSet:
-    from actstore.stimuli.builtin import BATTERY, PREFIX, open_set
+    from actstore.stimuli.builtin import is_builtin_kind, open_set
+    from actstore.stimuli.set_name import SetName
 
     if not Path(source).expanduser().exists():
         if source in store.set_names():
             return open_set(store.set(source).source, name or source)
-        if source in BATTERY:
-            raise ActstoreError(f"There is no folder {source}. For the built-in set, write {PREFIX}{source}.")
+        if source.isidentifier() and is_builtin_kind(source):
+            raise ActstoreError(f"There is no folder {source}. For the built-in set, write {SetName.builtin(source)}.")
     return open_set(source, name)
 
 

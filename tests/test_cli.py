@@ -1,17 +1,15 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from support import cli, contents, write_contrast, write_noise, write_table
 
 import actstore
-from actstore.stimuli.folders import read_set
 
 MODEL = "tiny.onnx"
 
@@ -20,39 +18,42 @@ MODEL = "tiny.onnx"
 def stocked(lab, tiny_onnx, tmp_path, monkeypatch):
     """A store with one good set, among folders that each have something wrong."""
     monkeypatch.chdir(tmp_path)
-    write_contrast(tmp_path / "mirror_confusion", 2)
-    table = write_contrast(tmp_path / "thatcher", 2, ["upright", "inverted"]) / "stimuli.csv"
+    write_contrast(tmp_path / "flips", 2)
+    table = write_contrast(tmp_path / "dots", 2, ["far", "near"]) / "stimuli.csv"
     table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
-    write_table(write_noise(tmp_path / "weber", 2) / "stimuli.csv", [{"file": "000.png", "size": 1}])
+    write_table(write_noise(tmp_path / "sizes", 2) / "stimuli.csv", [{"file": "000.png", "size": 1}])
     image = write_noise(tmp_path / "broken", 3, start=20) / "021.png"
     image.write_bytes(image.read_bytes()[:-300])
     (tmp_path / "empty").mkdir()
-    lab.extract(tiny_onnx, ["mirror_confusion", "thatcher", "weber"], "logits")
+    lab.extract(tiny_onnx, ["flips", "dots", "sizes"], "logits")
     return lab
 
 
 MISTAKES = {
-    "extract --model vgg61 --stimuli weber": "Did you mean vgg",
-    "extract --model missing.onnx --stimuli weber": "no ONNX file",
-    "extract --model vgg16 --weights missing.pth --stimuli weber": "no weights file",
-    "extract --model vgg16 --weights random:x --stimuli weber": "needs a seed",
-    f"extract --model {MODEL} --stimuli weber --layers logist": "logits",
+    "extract --model vgg61 --stimuli sizes": "Did you mean vgg",
+    "extract --model missing.onnx --stimuli sizes": "no ONNX file",
+    "extract --model vgg16 --weights missing.pth --stimuli sizes": "no weights file",
+    "extract --model vgg16 --weights random:x --stimuli sizes": "needs a seed",
+    f"extract --model {MODEL} --stimuli sizes --layers logist": "logits",
     f"extract --model {MODEL} --stimuli nowhere": "no folder or file",
     f"extract --model {MODEL} --stimuli empty": "empty",
     f"extract --model {MODEL} --stimuli broken": "021.png",
-    f"extract --model {MODEL} --stimuli builtin:webber": "Did you mean weber",
-    f"extract --model {MODEL} --stimuli weber --std 0,1,1": "--std must be above 0",
-    f"extract --model {MODEL} --stimuli weber --background plaid": "not a colour",
-    "analyze --stimuli thatcher": "item item1, inverted, needs a pair",
-    "analyze --stimuli weber": "no column length",
+    f"extract --model {MODEL} --stimuli builtin:dotts": "dots",
+    f"extract --model {MODEL} --stimuli sizes --std 0,1,1": "--std must be above 0",
+    f"extract --model {MODEL} --stimuli sizes --background plaid": "not a colour",
+    "analyze --stimuli dots": "item item1, near, needs a pair",
+    "analyze --stimuli sizes": "no column item",
     "analyze": "needs a pair",
     "analyze --model vgg16": "No model in this store named 'vgg16'",
-    "analyze --effect mirror": "mirror_confusion",
-    "analyze --stimuli mirror_confusion --metric cosin": "cosine",
-    "analyze --stimuli mirror_confusion --layers input": "has not been extracted",
-    "analyze --stimuli mirror_confusion --contrast up,down": "no row has the condition up, down",
-    "analyze --stimuli mirror_confusion --memory 1MB": "at least",
-    f"export out.txt --model {MODEL} --stimuli weber": ".npy",
+    "analyze --effect flip": "flips",
+    "analyze --stimuli flips --metric cosin": "cosine",
+    "analyze --stimuli flips --layers input": "has not been extracted",
+    "analyze --stimuli flips --contrast up,down": "no row has the condition up, down",
+    "analyze --stimuli flips --memory 1MB": "at least",
+    f"export out.txt --model {MODEL} --stimuli sizes": ".npy",
+    f"extract --model {MODEL} --stimuli builtin:dots:pairs=2": "dots takes quick and seed=N",
+    f"extract --model {MODEL} --stimuli twins": "write builtin:twins",
+    f"run --model {MODEL} --study simple": "No study named 'simple'",
     "sql from-where": "syntax error",
 }
 
@@ -109,7 +110,7 @@ def test_sql_cannot_change_the_results(stocked):
 
 
 def test_info_and_layers(stocked):
-    assert cli(stocked, "info").stdout.splitlines()[1].split()[:5] == [MODEL, "mirror_confusion", "6", "1", "1"]
+    assert cli(stocked, "info").stdout.splitlines()[2].split()[:5] == [MODEL, "flips", "6", "1", "1"]
     assert cli(stocked, "layers", "--model", MODEL).stdout.splitlines()[1].split()[:4] == [
         "0",
         "input",
@@ -126,52 +127,21 @@ def test_the_store_comes_from_the_environment(stocked, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
+        (["--help"], "numpy"),
         (["info"], "numpy"),
         (["sql", "from effects"], "numpy"),
-        (["extract", "--model", MODEL, "--stimuli", "weber", "--layers", "logits"], "onnxruntime"),
+        (["extract", "--model", MODEL, "--stimuli", "sizes", "--layers", "logits"], "onnxruntime"),
+        (["extract", "--model", MODEL, "--stimuli", "builtin:dots", "--layers", "logits"], "onnxruntime"),
     ],
 )
 def test_quick_commands_import_nothing_heavy(stocked, arguments, unwanted):
+    stocked.extract(MODEL, "builtin:dots", "logits")
     script = f"""if True:
         import sys
         from actstore.cli import main
         main(sys.argv[1:], standalone_mode=False)
-        assert not {{"torch", "pandas", "dask", "zarr", "{unwanted}"}} & sys.modules.keys()
+        assert not {{"torch", "pandas", "dask", "zarr", "scipy", "{unwanted}"}} & sys.modules.keys()
+        assert not {{"actstore.studies", "actstore.analysis", "sample_study"}} & sys.modules.keys()
     """
-    subprocess.run([sys.executable, "-c", script, *arguments, "--store", stocked.store.path], check=True)
-
-
-def test_stimuli_commands_write_sets_that_their_effects_accept(lab, tmp_path, monkeypatch):
-    from actstore.analysis.registry import EFFECTS
-    from actstore.analysis.table import Table
-
-    monkeypatch.chdir(tmp_path)
-    write_noise(tmp_path / "scenes", 2, size=64)
-    (tmp_path / "objects").mkdir()
-    for number, name in enumerate(["Axe", "cart", "dog"]):
-        figure = np.zeros((40, 40, 4), np.uint8)
-        figure[5:30, 5 : 15 + 8 * number] = 200 - 50 * number, 0, 0, 255
-        Image.fromarray(figure).save(tmp_path / "objects" / f"{name}.png")
-    boxes = [
-        {"part": part, "left": 10, "top": top, "right": 40, "bottom": top + 10}
-        for part, top in (("eye", 9), ("mouth", 40))
-    ]
-    write_table(tmp_path / "boxes.csv", boxes)
-    write_table(
-        tmp_path / "pairs.csv",
-        [{"file": "axe.PNG", "label": "hatchet", "congruent": "000.png", "incongruent": "001.png"}],
-    )
-    commands = {
-        "weber": "builtin weber weber --seed 1",
-        "thatcher": "thatcher scenes thatcher --boxes boxes.csv",
-        "mirror_confusion": "mirror objects mirror_confusion",
-        "multiple_objects": "multiple objects multiple_objects",
-        "sparseness_texture": "textures objects scenes sparseness_texture",
-        "scene_incongruence": "scenes objects scenes scene_incongruence --table pairs.csv",
-    }
-    for effect, command in commands.items():
-        assert cli(lab, "stimuli", *command.split()).exit_code == 0
-        assert EFFECTS[effect].statistic(Table(effect, effect, read_set(effect).rows))
-        assert (tmp_path / effect / "contact-sheet.png").exists()
-        assert "not empty" in cli(lab, "stimuli", *command.split()).stderr
-    assert cli(lab, "stimuli", "sheet", "scenes", "sheet.png").exit_code == 0
+    environment = os.environ | {"ACTSTORE_STORE": str(stocked.store.path)}
+    subprocess.run([sys.executable, "-c", script, *arguments], env=environment, check=True)

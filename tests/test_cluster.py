@@ -61,7 +61,7 @@ def assert_same_as_on_threads(lab, model, folder, tmp_path):
 
 
 def test_the_same_numbers_though_a_worker_is_killed_midway(lab, address, tiny_onnx, tmp_path):
-    folder = write_contrast(tmp_path / "mirror_confusion", 200)
+    folder = write_contrast(tmp_path / "flips", 200)
     with workers(address, 2) as (doomed, _):
         job = start(
             lab,
@@ -86,7 +86,7 @@ def test_the_same_numbers_though_a_worker_is_killed_midway(lab, address, tiny_on
 
 
 def test_a_local_cluster(lab, tiny_onnx, tmp_path):
-    folder = write_contrast(tmp_path / "mirror_confusion", 20)
+    folder = write_contrast(tmp_path / "flips", 20)
     for command in (["extract", "--model", tiny_onnx, "--stimuli", folder, "--layers", "input,logits"], ["analyze"]):
         job = start(lab, *command, "--workers", 2)
         assert (job.communicate(), job.returncode)[1] == 0
@@ -95,8 +95,8 @@ def test_a_local_cluster(lab, tiny_onnx, tmp_path):
 
 def test_a_worker_that_cannot_see_the_store_is_an_error(lab, address, tiny_onnx, tmp_path):
     """The store is moved after it is opened, so that the path that the worker is given leads nowhere."""
-    lab.extract(tiny_onnx, write_contrast(tmp_path / "mirror_confusion", 2))
-    found = lab.extraction(MODEL, "mirror_confusion")
+    lab.extract(tiny_onnx, write_contrast(tmp_path / "flips", 2))
+    found = lab.extraction(MODEL, "flips")
     lab.store.path.rename(tmp_path / "elsewhere")
     with workers(address, 1):
         with Engine(lab.store.path, address) as engine, pytest.raises(ActstoreError, match="cannot see"):
@@ -108,7 +108,7 @@ def test_a_worker_that_cannot_see_the_store_is_an_error(lab, address, tiny_onnx,
 
 def test_no_workers_is_a_message_not_a_hang(lab, address, tiny_onnx, tmp_path, monkeypatch):
 
-    lab.extract(tiny_onnx, write_contrast(tmp_path / "mirror_confusion", 2))
+    lab.extract(tiny_onnx, write_contrast(tmp_path / "flips", 2))
     monkeypatch.setenv("ACTSTORE_WORKER_TIMEOUT", "1")
     assert "no workers" in cli(lab, "analyze", "--scheduler", address).stderr
     with workers(address, 1), Engine(tmp_path, address) as engine, pytest.raises(ActstoreError, match="no workers"):

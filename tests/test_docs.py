@@ -7,8 +7,7 @@ import click
 import pytest
 from support import ROOT, TINY, cli, tiny_net, write_contrast
 
-from actstore.analysis.battery import BATTERY
-from actstore.analysis.registry import EFFECTS
+from actstore.analysis.registry import OWN_EFFECTS
 from actstore.cli import main
 from actstore.query.metrics import METRICS
 
@@ -26,16 +25,40 @@ def commands(group=main):
         yield from commands(command) if isinstance(command, click.Group) else ()
 
 
+def examples(text):
+    """What follows `actstore` on each line of a code block, and in each span of code."""
+    fenced = "".join(re.findall(r"^```[^\n]*\n(.*?)^```", text, re.M | re.S)).replace("\\\n", " ")
+    return re.findall(r"^ *actstore +(.+)$", fenced, re.M) + re.findall(r"`actstore +([^`]+)`", text)
+
+
+def unknown_words(example):
+    words, command = shlex.split(example, comments=True, posix=False), main
+    while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        if words[0] not in command.commands:
+            return {words[0]}
+        command = command.commands[words.pop(0)]
+    known = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
+    return {word for word in words if word.startswith("--")} - known - {"--help"}
+
+
 def test_every_example_names_real_commands_and_options():
-    texts = [*TEXT.values(), *(command.help for command in commands())]
-    examples = [line for text in texts for line in re.findall(r"^ *actstore ([a-z]+ .*[^.:,])$", text, re.M)]
-    assert len(examples) > 50
-    for example in examples:
-        words, command = shlex.split(example.removesuffix("\\"), comments=True, posix=False), main
-        while isinstance(command, click.Group) and words[0] in command.commands:
-            command = command.commands[words.pop(0)]
-        known = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
-        assert {word for word in words if word.startswith("--")} <= known, example
+    found = [example for text in TEXT.values() for example in examples(text)]
+    found += [line for command in (main, *commands()) for line in re.findall(r"^ +actstore (.+)$", command.help, re.M)]
+    assert len(found) > 100
+    assert {example: words for example in found if (words := unknown_words(example))} == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "unknown"),
+    [
+        ("```sh\nactstore analyse\n```", "analyse"),
+        ("```\nactstore stimuli mirrors photos/ out/\n```", "mirrors"),
+        ("```sh\nactstore run --quick \\\n  --modle vgg16\n```", "--modle"),
+        ("Run `actstore extrakt photos` first.", "extrakt"),
+    ],
+)
+def test_an_unknown_command_or_option_is_noticed(text, unknown):
+    assert [unknown_words(example) for example in examples(text)] == [{unknown}]
 
 
 def test_every_command_has_an_example_and_is_in_the_docs():
@@ -50,21 +73,10 @@ def test_every_page_is_in_the_readme_and_every_link_leads_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_every_effect_is_defined():
-    assert all(f"`{effect.name}`" in TEXT["effects.md"] for effect in BATTERY)
-
-
 @pytest.fixture
 def mirrors(lab, tmp_path):
-    lab.extract(tiny_net(), write_contrast(tmp_path / "mirror_confusion", 3), **TINY)
+    lab.extract(tiny_net(), write_contrast(tmp_path / "flips", 3), **TINY)
     return lab
-
-
-def test_the_cookbook_runs(mirrors):
-    mirrors.analyze(metrics=["euclidean", "cosine"])
-    mirrors.write_distances("tiny", "mirror_confusion", "input")
-    answered = [bool(mirrors.sql(query).fetchall()) for query in blocks("sql.md", "sql")]
-    assert sum(answered) >= len(answered) - 2  # noise need not show an effect, under any metric
 
 
 def test_the_example_plugin_runs(mirrors, tmp_path):
@@ -73,6 +85,6 @@ def test_the_example_plugin_runs(mirrors, tmp_path):
     result = cli(
         mirrors, "analyze", "--plugin", tmp_path / "mine.py", "--metric", "chebyshev", "--effect", "separation"
     )
-    del EFFECTS["separation"], METRICS["chebyshev"]
+    del OWN_EFFECTS["separation"], METRICS["chebyshev"]
     assert result.exit_code == 0
     assert mirrors.sql("select distinct n from effects where value is not null").fetchall() == [(9,)]

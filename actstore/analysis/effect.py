@@ -17,6 +17,10 @@ Measures = dict[str, Estimate]
 Pair = tuple[Sequence[str], Sequence[str]]
 
 
+def pair(first: str, second: str) -> Pair:
+    return [first], [second]
+
+
 class OnDistances(NamedTuple):
     """Measures that follow from the distances of some pairs at one layer, under any metric."""
 
@@ -36,7 +40,7 @@ Statistic = Callable[[Table], Sequence[OnDistances | OnUnits]]
 
 @dataclass(frozen=True)
 class Published:
-    """One value for the measure `index`, or a value for each of several measures."""
+    """A value from the literature: one for the measure `index`, or one for each of several measures."""
 
     value: float | Mapping[str, float]
     source: str
@@ -48,9 +52,17 @@ class Published:
 
 @dataclass(frozen=True)
 class Effect:
+    """A statistic of a set's activations, which gives a few measures for each layer.
+
+    name: as the table `effects` gives it. A set of this name is analysed for this effect.
+    question: what a positive value answers, for the report.
+    statistic: checks the set's table, and says what to compute.
+    brain: the value found in people or animals.
+    version: results are computed again when it changes. If a study gives none, it is a digest of the study's files.
+    """
+
     name: str
     question: str
     statistic: Statistic
     brain: Published | None = None
-    # Part of each result's fingerprint: change it when the definition changes.
-    version: str = field(default="1", repr=False)
+    version: str = field(default="", repr=False)

@@ -1,33 +1,84 @@
-"""Effects by name: the battery's, and the user's own."""
+"""Studies, effects and properties by name: those that are installed, and the user's own effects."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from itertools import combinations
+from dataclasses import replace
+from functools import cache
 from typing import Any
 from uuid import uuid4
 
-import numpy as np
+from actstore.analysis.effect import Effect
+from actstore.analysis.properties import Property
+from actstore.analysis.statistics import Contrast, from_distances
+from actstore.analysis.study import Experiment, Study
+from actstore.console import say
+from actstore.entry_points import InstalledStudy, installed_studies
+from actstore.errors import ActstoreError, listing, unknown
+from actstore.stimuli.set_name import SetName
 
-from actstore.analysis.battery import BATTERY
-from actstore.analysis.effect import Effect, Measures, OnDistances
-from actstore.analysis.estimates import Estimate, mean_over_items
-from actstore.analysis.on_distances import Contrast
-from actstore.analysis.table import Table
-from actstore.errors import ActstoreError, unknown
+OWN_EFFECTS: dict[str, Effect] = {}
 
-EFFECTS = {effect.name: effect for effect in BATTERY}
+
+@cache
+def _loaded() -> tuple[dict[str, Study], dict[str, ActstoreError]]:
+    """By name, the studies that can be used, and what is wrong with the others."""
+    usable: dict[str, Study] = {}
+    faults = {}
+    for installed in installed_studies():
+        try:
+            usable[installed.name] = _load(installed, usable)
+        except ActstoreError as error:
+            faults[installed.name] = error
+            say(f"Left out: {error}")
+    return usable, faults
+
+
+def _load(installed: InstalledStudy, earlier: Mapping[str, Study]) -> Study:
+    if installed.name in earlier:
+        raise installed.fault("another package has a study of that name")
+    digest, study = installed.digest(), installed.load()
+    if not isinstance(study, Study):
+        raise installed.fault(f"{installed.entry.value} is not an actstore.Study")
+    for name, other in earlier.items():
+        if taken := [it for it in study.names if it in other.names]:
+            raise installed.fault(f"the study {name} has {listing(taken)} already")
+    return replace(study, experiments=[replace(it, version=it.version or digest) for it in study.experiments])
+
+
+def studies() -> dict[str, Study]:
+    """The installed studies. One that cannot be used is left out, with a notice."""
+    return _loaded()[0]
+
+
+def find_study(name: str) -> Study:
+    usable, faults = _loaded()
+    if name not in usable:
+        raise faults.get(name) or unknown("study", name, usable)
+    return usable[name]
+
+
+def experiments() -> dict[str, Experiment]:
+    return {it.name: it for study in studies().values() for it in study.experiments}
+
+
+def properties() -> dict[str, Property]:
+    return {row.name: row for study in studies().values() for row in study.properties}
+
+
+def effects() -> dict[str, Effect]:
+    return {**experiments(), **OWN_EFFECTS}
 
 
 def find_effect(name: str) -> Effect:
-    if name not in EFFECTS:
-        raise unknown("effect", name, EFFECTS)
-    return EFFECTS[name]
+    if name not in (known := effects()):
+        raise unknown("effect", name, known)
+    return known[name]
 
 
 def effect_of_set(stimuli: str) -> Effect | None:
-    """The effect after which a set is named, as `weber` and `builtin:weber:quick` are."""
-    return EFFECTS.get(stimuli.removeprefix("builtin:").partition(":")[0].casefold())
+    """The effect after which a set is named, as `NAME` and `builtin:NAME:quick` are."""
+    return effects().get(SetName.parse(stimuli).kind.casefold())
 
 
 def contrast(conditions: str) -> Effect:
@@ -36,7 +87,7 @@ def contrast(conditions: str) -> Effect:
     if not first or not second or "," in second:
         raise ActstoreError(f"A contrast is two conditions, as in --contrast upright,inverted; not {conditions!r}.")
     question = f"Are the {first} pairs further apart than the {second} pairs?"
-    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)))
+    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)), version="1")
 
 
 def effect(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,31 +97,8 @@ def effect(function: Callable[..., Any]) -> Callable[..., Any]:
     file. It returns a number, or a Series with a value for each item, or a dict of those by measure.
     """
     name = function.__name__
-    if any(name == known.name for known in BATTERY):
+    if name in experiments():
         raise ActstoreError(f"{name} is a built-in effect. Give your function another name.")
-
-    def statistic(table: Table) -> list[OnDistances]:
-        import pandas as pd
-        from scipy.spatial.distance import squareform
-
-        files = list(dict.fromkeys(row["file"] for row in table.rows))
-
-        def measure(distances: np.ndarray) -> Measures:
-            result = function(pd.DataFrame(table.rows), pd.DataFrame(squareform(distances), files, files))
-            measures = result if isinstance(result, Mapping) else {"index": result}
-            return {key: _estimate(value, len(files)) for key, value in measures.items()}
-
-        return [OnDistances([([a], [b]) for a, b in combinations(files, 2)], measure)]
-
     # The function may have been edited, so results from an earlier definition of it never count as done.
-    EFFECTS[name] = Effect(name, (function.__doc__ or "").strip(), statistic, version=uuid4().hex)
+    OWN_EFFECTS[name] = Effect(name, (function.__doc__ or "").strip(), from_distances(function), version=uuid4().hex)
     return function
-
-
-def _estimate(value: Any, images: int) -> Estimate:
-    import pandas as pd
-
-    if np.ndim(value) == 0:
-        return Estimate(np.nan if value is None else float(value), images)
-    items = pd.Series(value, dtype=float)
-    return mean_over_items([str(item) for item in items.index], items.to_numpy())

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--out", metavar="FILE.html", help="The page.  [default: report.html in the store]")
 @click.option("--figures", metavar="FOLDER", help="Where the figures go as files.  [default: beside the page]")
-@click.option("--format", type=click.Choice(["png", "svg", "pdf"]), default="png", help="Theirs.  [default: png]")
+@click.option(
+    "--format",
+    type=click.Choice(["png", "svg", "pdf"]),
+    default="png",
+    help="File format of the figures.  [default: png]",
+)
 @click.option("--model", "models", multiple=True, help="A model in the store.  [default: all]")
 @click.option("--metric", help="For the verdicts and effects.  [default: euclidean]")
 @options.with_lab
@@ -33,6 +38,7 @@ def report(lab: Lab, **settings: Any) -> None:
 
 @click.command()
 @options.model_options
+@click.option("--study", metavar="NAME", help="Run this installed study's experiments.  [default: actstore's own]")
 @click.option("--quick", is_flag=True, help="Take a few items of each built-in set.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Draw the built-in sets from this seed.  [default: 0]")
 @extraction.sets
@@ -48,6 +54,7 @@ def run(lab: Lab, **settings: Any) -> None:
     \b
       actstore run --model vgg16 --quick
       actstore run --model vgg16 --weights random:0
+      actstore run --model resnet50 --study my_study
       actstore run --model resnet50 --stimuli my-sets/thatcher
     """
     from actstore.report.depths import in_words

@@ -42,7 +42,7 @@ def stimuli() -> None:
 @out
 @seed
 @click.option("--quick", is_flag=True, help="Few items.")
-@click.option("--pairs", type=int, help="For impossible and circles_squares: how many pairs.")
+@click.option("--pairs", type=int, help="How many pairs, for a set that is drawn in pairs.")
 @options.with_lab
 def builtin(_: Lab, effect: str, out: Path, seed: int, quick: bool, pairs: int | None) -> None:
     """Write a built-in set.
@@ -50,9 +50,12 @@ def builtin(_: Lab, effect: str, out: Path, seed: int, quick: bool, pairs: int |
     \b
       actstore stimuli builtin weber bars/ --seed 1
     """
-    from actstore.stimuli.builtin import PREFIX, builtin_name, draw
+    from actstore.stimuli.builtin import draw
+    from actstore.stimuli.set_name import SetName
 
-    _save(draw(builtin_name(effect.removeprefix(PREFIX), quick=quick, pairs=pairs, seed=seed)), out)
+    name = SetName.parse(effect)
+    given = SetName.builtin(name.kind, quick=quick, pairs=pairs, seed=seed).options
+    _save(draw(SetName(name.kind, name.options + given, is_builtin=True)), out)
 
 
 @stimuli.command()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -12,10 +12,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from actstore.analysis.verdicts import PROPERTIES
+from actstore.analysis.properties import Criterion
+from actstore.analysis.registry import properties
 from actstore.report.style import BRAIN, COLOURS, CONTROL, REGION, panels, plain, styled
 
-MARGINS = {(test.effect, test.measure): test.margin for row in PROPERTIES for test in row.criteria}
 MOST_TICKS = 12
 Legend = dict[str, Artist]
 
@@ -141,9 +141,10 @@ def _draw_references(axes: Sequence[Axes], rows: pd.DataFrame) -> Legend:
         for panel in axes:
             legend["brain"] = panel.axhline(brain, color=BRAIN, linewidth=1, zorder=1.5)
     heights = np.linspace(*_share_range(axes), 1000)
-    margin: Callable[[float], float] = MARGINS.get((effect, measure), float)
-    inside = heights[[margin(height) > 0 for height in heights]]
-    name = "human-like" if any(known == effect for known, _ in MARGINS) else "above 0"
+    criteria = {test.measure: test for row in properties().values() for test in row.criteria if test.effect == effect}
+    criterion = criteria.get(measure, Criterion(effect, measure))
+    inside = heights[[criterion.is_met(height) for height in heights]]
+    name = "human-like" if criteria else "above 0"
     for panel in axes if len(inside) else ():
         legend[name] = panel.axhspan(inside[0], inside[-1], color=REGION, linewidth=0, zorder=0)
     return legend

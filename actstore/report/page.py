@@ -63,7 +63,6 @@ def write_report(
             titles=SECTIONS,
             present=[name for name in SECTIONS if content[name] or (name == "robustness" and content["verdicts"])],
             metric=sections.metric,
-            paper=queries.paper_table(connection),
             provenance=sections.provenance(),
             store=store.path.name,
             version=version("actstore"),

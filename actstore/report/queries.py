@@ -29,7 +29,7 @@ OF_METRIC = "coalesce(metric = $metric::varchar, true)"
 # Every layer, with what an axis needs. Models with the same layers have the same `architecture`.
 LAYERS = """(
     select model, layer, coalesce(label, layer) as label, kind, shape[2:]::varchar as extent,
-        layer = output as is_output, starts_with(weights, 'random:') as untrained,
+        coalesce(layer = output, false) as is_output, starts_with(weights, 'random:') as untrained,
         md5(source || string_agg(layer, '/' order by depth) over (partition by model)) as architecture
     from layers join models using (model)
 )"""
@@ -74,15 +74,8 @@ def verdict_table(connection: Connection, models: Models = None, metric: str | N
     return _ask(connection, query, models=models, metric=metric)
 
 
-def paper_table(connection: Connection) -> pd.DataFrame:
-    """Table 1 of Jacob et al. (2021): yes or no, by property (rows) and network (columns)."""
-    cells = _ask(connection, "select effect, subject, verdict from published where verdict is not null order by rowid")
-    table = cells.pivot(index="effect", columns="subject", values="verdict")
-    return table.reindex(index=cells["effect"].unique(), columns=cells["subject"].unique())
-
-
 def metric_names(connection: Connection, models: Models = None) -> list[str]:
-    """The metrics under which effects have been computed, with the paper's, euclidean, first."""
+    """The metrics under which effects have been computed, with the default, euclidean, first."""
     query = f"select distinct metric from effects where metric is not null and {OF_MODELS}"
     return list(_ask(connection, f"{query} order by metric != 'euclidean', metric", models=models)["metric"])
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from actstore.analysis.registry import effect_of_set
+from actstore.analysis.registry import effect_of_set, effects, find_study
 from actstore.analysis.table import Table
-from actstore.errors import ActstoreError
+from actstore.errors import ActstoreError, listing
 from actstore.names import Names, as_list, open_sets
 from actstore.report.depths import verdicts_with_depths
 from actstore.stimuli.builtin import battery
@@ -28,17 +28,21 @@ class Outcome(NamedTuple):
     report: Path
 
 
-def checked_sources(store: Store, stimuli: Names, *, quick: bool, seed: int) -> list[str]:
+def checked_sources(store: Store, stimuli: Names, study: str | None, *, quick: bool, seed: int) -> list[str]:
     """The sets to run, once each one's table is known to fit the effect after which it is named."""
     if as_list(stimuli) and (quick or seed):
         raise ActstoreError(
             "--quick and --seed are for the whole built-in battery. With --stimuli, write builtin:EFFECT:quick:seed=N."
         )
-    sources = as_list(stimuli) or battery(quick=quick, seed=seed)
+    if study is not None:
+        if as_list(stimuli):
+            raise ActstoreError("--study runs a study's own sets. Give either --study or --stimuli.")
+        find_study(study)
+    sources = as_list(stimuli) or battery(study, quick=quick, seed=seed)
     for found in open_sets(store, sources, None):
         if (effect := effect_of_set(found.name)) is None:
             raise ActstoreError(
-                f"{found.name} is not named after an effect, such as thatcher or weber. Rename its folder, or use "
+                f"{found.name} is not named after an effect ({listing(effects(), 2)}). Rename its folder, or use "
                 "`actstore extract` and then `actstore analyze` with --effect or --contrast."
             )
         effect.statistic(Table(found.name, effect.name, found.rows))

@@ -11,27 +11,21 @@ from typing import Any
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from actstore.analysis.registry import EFFECTS, contrast
+from actstore.analysis import registry
+from actstore.analysis.study import Study
 from actstore.console import say
 from actstore.errors import ActstoreError
 from actstore.finetune.maps import gradcam_overlays
 from actstore.report import queries
 from actstore.report.curves import effect_figure, rsa_figure
-from actstore.report.depths import CRITERIA, verdicts_with_depths
+from actstore.report.depths import verdicts_with_depths
 from actstore.report.examples import Pictures, by_class, examples, spread
 from actstore.report.gallery import Exhibit, Gallery
 from actstore.report.heatmaps import cka_figure, matrix_figure
 from actstore.report.learning import overlay_figure, study_figure
+from actstore.stimuli.set_name import SetName
 from actstore.store.root import Store
 
-# The built-in sets in which drawings stand in for the paper's photographs, and what these show.
-DRAWN = {
-    "thatcher": "faces",
-    "mirror_confusion": "objects",
-    "scene_incongruence": "objects and scenes",
-    "multiple_objects": "objects",
-    "sparseness_texture": "objects and most textures",
-}
 MOST_MATRICES = 6
 Entry = dict[str, Any]
 
@@ -51,26 +45,39 @@ class Sections:
     gallery: Gallery
 
     @cached_property
-    def _built_in(self) -> dict[str, list[str]]:
-        """The kind and options of each built-in set, under whatever name the store has it."""
-        sources = {name: self.store.set(name).source.split(":") for name in self.store.set_names()}
-        return {name: parts[1:] for name, parts in sources.items() if parts[0] == "builtin"}
+    def _built_in(self) -> dict[str, SetName]:
+        """The source of each built-in set, under whatever name the store has it."""
+        sources = {name: SetName.parse(self.store.set(name).source) for name in self.store.set_names()}
+        return {name: source for name, source in sources.items() if source.is_builtin}
 
     def _caveats(self, stimuli: str) -> Entry:
         sets = [self._built_in[name] for name in stimuli.split(" + ") if name in self._built_in]
-        drawn = [DRAWN[kind] for kind, *_ in sets if kind in DRAWN]
-        return {"drawn": drawn[0] if drawn else None, "quick": any("quick" in options for options in sets)}
+        known = registry.experiments()
+        caveats = dict.fromkeys(known[source.kind].caveat for source in sets if source.kind in known)
+        return {"caveat": " ".join(filter(None, caveats)), "quick": any(source.quick for source in sets)}
 
     def verdicts(self) -> Iterator[Entry]:
-        """For each battery, its rows of Table 1 with a cell for each model."""
+        """For each study that has verdicts, its batteries. Those of studies that are not installed come last."""
         table = verdicts_with_depths(self.connection, self.models, self.metric)
-        for battery, found in table.groupby("battery", sort=False):
-            rows = [
-                {"property": name, "stimuli": stimuli, "cells": {cell["model"]: cell for cell in records(cells)}}
-                | {"effect": CRITERIA[name][0].effect, "several": len(CRITERIA[name]) > 1}
-                | self._caveats(stimuli)
-                for (name, stimuli), cells in found.groupby(["property", "stimuli"], sort=False)
-            ]
+        groups: list[tuple[Study | None, pd.DataFrame]] = [
+            (study, table[table["property"].isin([row.name for row in study.properties])])
+            for study in registry.studies().values()
+        ]
+        for study, found in [*groups, (None, table[~table["property"].isin(list(registry.properties()))])]:
+            if len(found):
+                yield {"study": study, "batteries": list(self._batteries(found))}
+
+    def _batteries(self, verdicts: pd.DataFrame) -> Iterator[Entry]:
+        """For each battery, a row for each property with a cell for each model."""
+        for battery, found in verdicts.groupby("battery", sort=False):
+            rows = []
+            for (name, stimuli), cells in found.groupby(["property", "stimuli"], sort=False):
+                rule = registry.properties().get(name)
+                rows.append(
+                    {"property": name, "stimuli": stimuli, "cells": {cell["model"]: cell for cell in records(cells)}}
+                    | {"rule": rule, "effect": rule.criteria[0].effect if rule else cells["effect"].iloc[0]}
+                    | self._caveats(stimuli)
+                )
             in_paper = found.sort_values(["untrained", "model"]).groupby("model", sort=False)["paper"].count()
             yield {"name": battery, "rows": rows, "in_paper": in_paper.to_dict()}
 
@@ -98,7 +105,7 @@ class Sections:
     def effects(self) -> Iterator[Entry]:
         curves = queries.effect_curves(self.connection, models=self.models, metric=self.metric)
         by_effect = dict(list(curves.groupby("effect")))
-        for name in dict.fromkeys([*(name for name in EFFECTS if name in by_effect), *by_effect]):
+        for name in dict.fromkeys([*(name for name in registry.effects() if name in by_effect), *by_effect]):
             found = by_effect[name]
             # A set that was taken at the output alone has its numbers in the table, and no curve to draw.
             deep = found[found["stimuli"].isin(found["stimuli"][~found["is_output"]])]
@@ -106,6 +113,12 @@ class Sections:
             yield {
                 "name": name,
                 "question": _question(name),
+                "human_like": [
+                    row.human_like
+                    for row in registry.properties().values()
+                    if row.human_like and any(test.effect == name for test in row.criteria)
+                ],
+                "credit": next((it.credit for it in registry.studies().values() if name in it.effect_names), ""),
                 "brain": records(found.dropna(subset="brain").drop_duplicates("measure")),
                 "sets": [self._effect_on_set(name, stimuli, rows) for stimuli, rows in sets],
                 "at_output": records(found[found["is_output"]].sort_values(["stimuli", "measure"], kind="stable")),
@@ -187,7 +200,7 @@ class Sections:
 
 
 def _question(effect: str) -> str:
-    if effect in EFFECTS:
-        return EFFECTS[effect].question
+    if known := registry.effects().get(effect):
+        return known.question
     conditions = effect.split("_vs_")
-    return contrast(",".join(conditions)).question if len(conditions) == 2 and all(conditions) else ""
+    return registry.contrast(",".join(conditions)).question if len(conditions) == 2 and all(conditions) else ""

@@ -103,7 +103,7 @@ def test_batch_size_never_changes_an_activation(lab, photos, tmp_path, batch_siz
 
 
 def test_a_new_metric_imports_no_network(lab, tmp_path):
-    lab.extract(tiny_net(), write_contrast(tmp_path / "mirror_confusion", 2), **TINY)
+    lab.extract(tiny_net(), write_contrast(tmp_path / "flips", 2), **TINY)
     script = """if True:
         import sys, actstore
         assert actstore.open(sys.argv[1]).analyze(metrics=["spearman", "cosine"])

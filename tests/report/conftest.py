@@ -19,14 +19,14 @@ def filled(tmp_path_factory, awkward):
     """A store with every kind of result but fine-tuning. Tests leave its results as they are."""
     folder = tmp_path_factory.mktemp("report")
     lab = actstore.open(folder / "store")
-    mirror = write_contrast(folder / "mirror_confusion", 6)
+    mirror = write_contrast(folder / "flips", 6)
     own = write_contrast(folder / "own", 4, conditions=("<i>near", "far"))
     for alias, seed in ((awkward, 0), ("control", 1)):
-        lab.extract(tiny_net(seed), [mirror, "builtin:thatcher:quick"], alias=alias, size=SIZE)
+        lab.extract(tiny_net(seed), [mirror, "builtin:dots:quick"], alias=alias, size=SIZE)
     lab.extract(tiny_net(), own, name=awkward, alias=awkward, size=SIZE)
     with publish(lab.store) as update:  # what --weights random:1 records, without the export of a full-sized network
         update.connection.execute("update models set weights = 'random:1' where model = 'control'")
-    lab.analyze(stimuli=[mirror, "builtin:thatcher:quick"], metrics=["euclidean", "cosine"])
+    lab.analyze(stimuli=[mirror, "builtin:dots:quick"], metrics=["euclidean", "cosine"])
     lab.analyze(awkward, awkward, contrasts="<i>near,far")
 
     rng, files = np.random.default_rng(0), lab.extraction("control", mirror).files

@@ -25,7 +25,7 @@ def cursor(filled):
 
 @pytest.fixture
 def mirror(cursor):
-    return queries.effect_curves(cursor, "mirror_confusion", metric="cosine")
+    return queries.effect_curves(cursor, "flips", metric="cosine")
 
 
 def legend_of(figure):
@@ -37,7 +37,7 @@ def span_of(patch):
 
 
 def test_curves_leave_out_only_the_layers_that_repeat_the_one_before(cursor, mirror):
-    query = "select layer, value from effects where (model, effect, metric) = ('control', 'mirror_confusion', 'cosine')"
+    query = "select layer, value from effects where (model, effect, metric) = ('control', 'flips', 'cosine')"
     stored = dict(cursor.execute(query).fetchall())
     drawn = mirror[mirror["model"] == "control"]
     assert stored.pop("classifier.3") == stored["classifier.2"]
@@ -53,17 +53,10 @@ def test_an_effect_is_drawn_with_its_band_its_control_the_brain_and_the_region(m
     np.testing.assert_array_equal(trained.get_ydata(), rows["value"])
     np.testing.assert_array_equal(control.get_ydata(), mirror["value"][mirror["model"] == "control"])
     assert set(panel.collections[0].get_paths()[0].vertices[:, 1]) == {*rows["ci_low"], *rows["ci_high"]}
-    assert (control.get_linestyle(), brain.get_ydata()[0]) == ("--", 0.057)
+    assert (control.get_linestyle(), brain.get_ydata()[0]) == ("--", 0.25)
     assert span_of(panel.patches[0]) == pytest.approx((0, panel.get_ylim()[1]), abs=1e-3)
     assert [label.get_text() for label in panel.get_xticklabels()] == list(rows["layer"])
     assert legend_of(figure) == [awkward, "control (untrained)", "brain", "human-like"]
-
-
-@pytest.mark.parametrize(("measure", "limit"), [("pair_slope", 3 / 4), ("triplet_slope", 2 / 3)])
-def test_a_slope_is_human_like_when_nearer_the_mean_than_the_sum(mirror, measure, limit):
-    slopes = mirror.assign(effect="multiple_objects", measure=measure, value=np.linspace(0.3, 1, len(mirror)))
-    (panel,) = effect_figure(slopes).axes
-    assert span_of(panel.patches[0]) == pytest.approx((panel.get_ylim()[0], limit), abs=2e-3)
 
 
 def test_a_model_with_fewer_layers_stands_at_its_own_layers(mirror):
@@ -84,11 +77,11 @@ def test_a_curve_that_is_undefined_throughout_is_still_drawn(mirror):
 
 
 def test_the_overview_has_a_panel_for_each_title(cursor):
-    titles = {("thatcher", "index"): "Faces", ("mirror_confusion", "index"): "Mirrors"}
+    titles = {("dots", "index"): "Dots", ("flips", "index"): "Flips"}
     figure = overview_figure(queries.effect_curves(cursor, metric="euclidean"), titles)
     assert [(panel.get_title("left"), panel.lines[2].get_ydata()[0]) for panel in figure.axes] == [
-        ("Faces", 0.252),
-        ("Mirrors", 0.057),
+        ("Dots", 0.5),
+        ("Flips", 0.25),
     ]
 
 
@@ -104,9 +97,9 @@ def test_landmarks_are_the_ends_and_the_stages_and_never_crowd():
 
 
 def test_a_matrix_from_sql_is_the_stores(filled, cursor, awkward):
-    expected = filled.distances(awkward, "mirror_confusion", "input")
-    matrix = queries.matrix(cursor, awkward, "mirror_confusion", "input", "euclidean")
-    assert list(matrix.index) == filled.extraction(awkward, "mirror_confusion").files
+    expected = filled.distances(awkward, "flips", "input")
+    matrix = queries.matrix(cursor, awkward, "flips", "input", "euclidean")
+    assert list(matrix.index) == filled.extraction(awkward, "flips").files
     np.testing.assert_array_equal(matrix_figure({"input": matrix}, "euclidean").axes[0].images[0].get_array(), expected)
 
 
@@ -129,7 +122,7 @@ def test_each_cka_cell_stands_between_the_names_of_its_layers(cursor):
 
 
 def test_items_average_to_their_effect(cursor, mirror):
-    items = queries.effect_items(cursor, "control", "mirror_confusion", "mirror_confusion", "classifier.4", "cosine")
+    items = queries.effect_items(cursor, "control", "flips", "flips", "classifier.4", "cosine")
     assert len(items) == 6
     assert items["value"].mean() == pytest.approx(mirror["value"].iloc[-1])
 

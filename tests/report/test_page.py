@@ -76,17 +76,17 @@ def test_numbers_keep_their_sign():
 
 
 def test_only_built_in_sets_are_called_drawn_or_quick(page):
-    drawn, own = (words(part(page, "article", f"effect-{name}")) for name in ("thatcher", "mirror_confusion"))
-    for caveat in ("Drawings stand in for photographs of faces", "too few items"):
+    drawn, own = (words(part(page, "article", f"effect-{name}")) for name in ("dots", "flips"))
+    for caveat in ("Noise stands in for dots", "too few items"):
         assert caveat in drawn
-    assert "Drawings" not in own
+    assert "Noise" not in own
     assert "too few" not in own
     assert "--weights random:0" not in page
 
 
 def test_the_examples_are_the_sets_own_images(filled, page):
-    first = Image.open(io.BytesIO(sources(part(page, "article", "effect-mirror_confusion"))[0]))
-    np.testing.assert_array_equal(first, Image.open(filled.store.path.parent / "mirror_confusion" / "000.png"))
+    first = Image.open(io.BytesIO(sources(part(page, "article", "effect-flips"))[0]))
+    np.testing.assert_array_equal(first, Image.open(filled.store.path.parent / "flips" / "000.png"))
 
 
 def test_disagreements_with_the_paper_and_between_metrics_are_marked(copy, tmp_path):
@@ -106,7 +106,7 @@ def test_options_choose_the_place_format_model_and_metric(filled, awkward, tmp_p
     out, folder = tmp_path / "new" / "page.html", tmp_path / "figures"
     options = ["--out", out, "--figures", folder, "--format", "pdf", "--model", "control", "--metric", "cosine"]
     assert cli(filled, "report", *options).stdout == f"{out}\n"
-    assert (folder / "effect-mirror_confusion-mirror_confusion-cosine.pdf").read_bytes().startswith(b"%PDF")
+    assert (folder / "effect-flips-flips-cosine.pdf").read_bytes().startswith(b"%PDF")
     page = out.read_text(encoding="utf-8")
     assert "data:image/svg+xml" in page
     assert awkward not in words(part(page, "section", "verdicts"))
@@ -137,7 +137,7 @@ def test_a_store_without_results_says_what_to_run(lab, photos):
 
 
 def test_the_report_outlives_the_activations_and_the_images(lab, tmp_path):
-    folder = write_contrast(tmp_path / "mirror_confusion", 3)
+    folder = write_contrast(tmp_path / "flips", 3)
     lab.extract(tiny_net(), folder, **TINY)
     lab.analyze()
     lab.remove("tiny")
@@ -171,37 +171,26 @@ def test_depths_in_words(pattern, expected):
     assert in_words([Depth(str(n), "shown" if sign == "+" else "absent") for n, sign in enumerate(pattern)]) == expected
 
 
-def test_run_takes_the_whole_quick_battery_to_verdicts_and_a_report(lab):
-    verdicts, report = lab.run(tiny_net(), layers="features.2", quick=True, **TINY)
-    # Scene incongruence needs ImageNet's 1000 classes.
-    assert list(verdicts["place"]) == [1, 2, *range(4, 14)]
-    assert set(verdicts["battery"]) == {"builtin:quick"}
-    assert all([depth.label for depth in depths] == ["features.2", "classifier.4"] for depths in verdicts["depths"])
-    assert all(row.depths[-1].shows == (row.verdict == "yes") for row in verdicts.itertuples())
-    metrics = lab.sql("select distinct metric from verdicts").fetchall()
-    assert {metric for (metric,) in metrics} == {"euclidean", "cosine", "correlation", None}
-    assert report.read_text(encoding="utf-8").count('<article id="effect-') == 15
-
-
 def test_run_prints_its_own_verdicts_and_then_the_path(copy):
-    result = cli(copy, "run", "--model", "control", "--stimuli", "mirror_confusion", "--metric", "cosine")
+    result = cli(copy, "run", "--model", "control", "--stimuli", "flips", "--metric", "cosine")
     header, row, path = result.stdout.splitlines()
     ((verdict, value, low, high),) = copy.sql("""
         select verdict, value, ci_low, ci_high from verdicts
         where (model, battery, metric) = ('control', 'own', 'cosine')
     """).fetchall()
     assert header.split()[:3] == ["property", "verdict", "value"]
-    assert words(row).startswith(f"Mirror confusion {verdict} {value:+.3f} [{low:+.3f}, {high:+.3f}] 0.06")
+    assert words(row).startswith(f"Flips {verdict} {value:+.3f} [{low:+.3f}, {high:+.3f}] 0.25")
     assert path == str(copy.store.path / "report.html")
 
 
 @pytest.mark.parametrize(
     ("folder", "options", "message"),
     [
-        ("thatcher", [], "no row has the condition upright"),
+        ("dots", [], "no row has the condition far"),
         ("faces", [], "not named after an effect"),
-        ("mirror_confusion", ["--metric", "cosin"], "No metric named"),
-        ("mirror_confusion", ["--quick"], "builtin:EFFECT:quick"),
+        ("flips", ["--metric", "cosin"], "No metric named"),
+        ("flips", ["--quick"], "builtin:EFFECT:quick"),
+        ("flips", ["--study", "sample"], "either --study or --stimuli"),
     ],
 )
 def test_run_finds_a_mistake_before_it_loads_the_model(lab, tmp_path, folder, options, message):

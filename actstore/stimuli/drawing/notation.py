@@ -1,4 +1,4 @@
-"""The notation of the files in `drawings/`.
+"""A notation for drawings, short enough to keep many in a TOML file.
 
 A drawing is a list of strokes, painted in order. A stroke is one line, continued by indented lines:
 
@@ -12,12 +12,9 @@ with y downwards; the forms and repeats below say what they take.
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Callable
-from functools import cache
-from importlib.resources import files
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +27,6 @@ class Stroke(NamedTuple):
     paint: str
     colours: list[str]
     outlines: Outlines
-
-
-@cache
-def catalogue(name: str) -> dict[str, dict[str, Any]]:
-    """The entries of `drawings/NAME.toml`."""
-    return tomllib.loads(
-        (files("actstore.stimuli.generators") / "drawings" / f"{name}.toml").read_text(encoding="utf-8")
-    )
 
 
 def strokes(drawing: str, rng: np.random.Generator) -> list[Stroke]:

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 from PIL import Image, ImageColor
-from scipy.ndimage import gaussian_filter
 
 from actstore.stimuli.drawing.geometry import Points
 from actstore.stimuli.drawing.notation import Stroke
-from actstore.stimuli.drawing.raster import SIZE, Mask, Y, fill, noise, picture
+from actstore.stimuli.drawing.raster import SIZE, Mask, Y, blurred, fill, noise, picture
 from actstore.stimuli.drawing.shading import illuminate, inflate, lamp
 
 Pigment = np.ndarray
@@ -39,16 +38,16 @@ class Canvas:
     def body(self, mask: Mask, pigment: Pigment, *, grain: float, gloss: float) -> None:
         """A rounded solid, which shades what lies just beneath it."""
         diffuse, specular = illuminate(inflate(mask), self.light)
-        self.shade *= 1 - 0.35 * gaussian_filter(np.roll(mask, 2, axis=0), 2)
+        self.shade *= 1 - 0.35 * blurred(np.roll(mask, 2, axis=0), 2)
         self._cover(mask, pigment, (0.42 + 0.66 * diffuse) * (1 + grain * self.grain), gloss * specular)
 
     def sheet(self, mask: Mask, pigment: Pigment, *, grain: float, blur: float = 0) -> None:
         """A flat surface."""
-        self._cover(gaussian_filter(mask, blur), pigment, 1 + grain * self.grain, 0)
+        self._cover(blurred(mask, blur), pigment, 1 + grain * self.grain, 0)
 
     def mark(self, mask: Mask, pigment: Pigment, *, blur: float) -> None:
         """A change of colour within the last body or sheet."""
-        self.colour += gaussian_filter(mask, blur) * self.last_body * (pigment - self.colour)
+        self.colour += blurred(mask, blur) * self.last_body * (pigment - self.colour)
 
     def image(self) -> Image.Image:
         image = picture(np.moveaxis(self.colour * self.shade + self.shine, 0, -1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy  # its modules load on first use, so that declaring a set does not import what draws it
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
@@ -48,6 +49,11 @@ def noise(rng: np.random.Generator, across: float, down: float | None = None) ->
     coarse = rng.standard_normal((round(SIZE / (down or across)) + 1, round(SIZE / across) + 1), np.float32)
     field = np.asarray(Image.fromarray(coarse).resize((SIZE, SIZE), Image.Resampling.BICUBIC))
     return (field - field.mean()) / field.std()
+
+
+def blurred(field: ArrayLike, sigma: float) -> np.ndarray:
+    """Smoothed by a Gaussian of `sigma` pixels."""
+    return scipy.ndimage.gaussian_filter(field, sigma)
 
 
 class _Sheet:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
-from actstore.stimuli.drawing.raster import Mask
+from actstore.stimuli.drawing.raster import Mask, blurred
 
 VIEWER = np.array([0, 0, 1])
 
@@ -23,9 +23,9 @@ def inflate(mask: Mask) -> Mask:
     It is sqrt(u), where -laplacian(u) = 4 inside and u = 0 outside, so a disc becomes a hemisphere.
     """
     height = np.zeros_like(mask)
-    for region in ndimage.find_objects((mask > 0).astype(np.int8)):
+    for region in scipy.ndimage.find_objects((mask > 0).astype(np.int8)):
         height[region] = np.sqrt(_membrane(mask[region]))
-    return ndimage.gaussian_filter(height, 1)
+    return blurred(height, 1)
 
 
 def illuminate(height: Mask, light: np.ndarray) -> tuple[Mask, Mask]:
