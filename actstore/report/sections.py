@@ -12,7 +12,6 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from actstore.analysis import registry
-from actstore.analysis.study import Study
 from actstore.console import say
 from actstore.errors import ActstoreError
 from actstore.finetune.maps import gradcam_overlays
@@ -59,13 +58,11 @@ class Sections:
     def verdicts(self) -> Iterator[Entry]:
         """For each study that has verdicts, its batteries. Those of studies that are not installed come last."""
         table = verdicts_with_depths(self.connection, self.models, self.metric)
-        groups: list[tuple[Study | None, pd.DataFrame]] = [
-            (study, table[table["property"].isin([row.name for row in study.properties])])
-            for study in registry.studies().values()
-        ]
-        for study, found in [*groups, (None, table[~table["property"].isin(list(registry.properties()))])]:
-            if len(found):
-                yield {"study": study, "batteries": list(self._batteries(found))}
+        for name, study in registry.studies().items():
+            if len(found := table[table["property"].isin([row.name for row in study.properties])]):
+                yield {"name": name, "study": study, "batteries": list(self._batteries(found))}
+        if len(found := table[~table["property"].isin(list(registry.properties()))]):
+            yield {"name": None, "study": None, "batteries": list(self._batteries(found))}
 
     def _batteries(self, verdicts: pd.DataFrame) -> Iterator[Entry]:
         """For each battery, a row for each property with a cell for each model."""

@@ -73,7 +73,7 @@ def test_the_manuals_study_gives_stimuli_effects_verdicts_and_report_text(lab, s
     lab.extract("tiny.onnx", "builtin:dots:quick", "logits")
     lab.analyze()
     page = lab.report().read_text(encoding="utf-8")
-    for text in ("the sample study", "a study that is not installed here", "Configural superiority"):
+    for text in ("<h3>sample</h3>", "the sample study", "a study that is not installed here", "Configural superiority"):
         assert text in page
 
 
