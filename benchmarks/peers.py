@@ -103,9 +103,9 @@ def network_again(store, model, out):
     import json
 
     import actstore
-    from actstore.effects.effect import OnDistances
-    from actstore.effects.registry import effect_of_set
-    from actstore.effects.table import Table
+    from actstore.analysis.effect import OnDistances
+    from actstore.analysis.registry import effect_of_set
+    from actstore.analysis.table import Table
     from actstore.stimuli.builtin import battery, builtin_folder
 
     lab = actstore.open(store)

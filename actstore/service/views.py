@@ -39,11 +39,11 @@ def rows(desk: Desk, query: str, *arguments: Any) -> Iterator[bytes]:
 
 
 def analysed(desk: Desk) -> Iterator[bytes]:
-    from actstore.effects.registry import EFFECTS
+    from actstore.analysis.registry import effects
 
     with desk.database.cursor() as cursor:
         found = cursor.execute(ANALYSED).df()
-    return _records(found.assign(question=found["effect"].map({name: of.question for name, of in EFFECTS.items()})))
+    return _records(found.assign(question=found["effect"].map({name: of.question for name, of in effects().items()})))
 
 
 def picture(desk: Desk, model: str, stimuli: str, file: str) -> Iterator[bytes]:
