@@ -1,0 +1,104 @@
+"""Studies, effects and properties by name: those that are installed, and the user's own effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+from actstore.analysis.effect import Effect
+from actstore.analysis.properties import Property
+from actstore.analysis.statistics import Contrast, from_distances
+from actstore.analysis.study import Experiment, Study
+from actstore.console import say
+from actstore.entry_points import InstalledStudy, installed_studies
+from actstore.errors import ActstoreError, listing, unknown
+from actstore.stimuli.set_name import SetName
+
+OWN_EFFECTS: dict[str, Effect] = {}
+
+
+@cache
+def _loaded() -> tuple[dict[str, Study], dict[str, ActstoreError]]:
+    """By name, the studies that can be used, and what is wrong with the others."""
+    usable: dict[str, Study] = {}
+    faults = {}
+    for installed in installed_studies():
+        try:
+            usable[installed.name] = _load(installed, usable)
+        except ActstoreError as error:
+            faults[installed.name] = error
+            say(f"Left out: {error}")
+    return usable, faults
+
+
+def _load(installed: InstalledStudy, earlier: Mapping[str, Study]) -> Study:
+    if installed.name in earlier:
+        raise installed.fault("another package has a study of that name")
+    digest, study = installed.digest(), installed.load()
+    if not isinstance(study, Study):
+        raise installed.fault(f"{installed.entry.value} is not an actstore.Study")
+    for name, other in earlier.items():
+        if taken := [it for it in study.names if it in other.names]:
+            raise installed.fault(f"the study {name} has {listing(taken)} already")
+    return replace(study, experiments=[replace(it, version=it.version or digest) for it in study.experiments])
+
+
+def studies() -> dict[str, Study]:
+    """The installed studies. One that cannot be used is left out, with a notice."""
+    return _loaded()[0]
+
+
+def find_study(name: str) -> Study:
+    usable, faults = _loaded()
+    if name not in usable:
+        raise faults.get(name) or unknown("study", name, usable)
+    return usable[name]
+
+
+def experiments() -> dict[str, Experiment]:
+    return {it.name: it for study in studies().values() for it in study.experiments}
+
+
+def properties() -> dict[str, Property]:
+    return {row.name: row for study in studies().values() for row in study.properties}
+
+
+def effects() -> dict[str, Effect]:
+    return {**experiments(), **OWN_EFFECTS}
+
+
+def find_effect(name: str) -> Effect:
+    if name not in (known := effects()):
+        raise unknown("effect", name, known)
+    return known[name]
+
+
+def effect_of_set(stimuli: str) -> Effect | None:
+    """The effect after which a set is named, as `NAME` and `builtin:NAME:quick` are."""
+    return effects().get(SetName.parse(stimuli).kind.casefold())
+
+
+def contrast(conditions: str) -> Effect:
+    """The effect `first_vs_second`, from `first,second`."""
+    first, _, second = (part.strip().casefold() for part in conditions.partition(","))
+    if not first or not second or "," in second:
+        raise ActstoreError(f"A contrast is two conditions, as in --contrast upright,inverted; not {conditions!r}.")
+    question = f"Are the {first} pairs further apart than the {second} pairs?"
+    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)), version="1")
+
+
+def effect(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate `function(table, distances)` to make it an effect, under the function's name.
+
+    It is called for each layer and metric with two DataFrames: the set's table, and the distances by file and
+    file. It returns a number, or a Series with a value for each item, or a dict of those by measure.
+    """
+    name = function.__name__
+    if name in experiments():
+        raise ActstoreError(f"{name} is a built-in effect. Give your function another name.")
+    # The function may have been edited, so results from an earlier definition of it never count as done.
+    OWN_EFFECTS[name] = Effect(name, (function.__doc__ or "").strip(), from_distances(function), version=uuid4().hex)
+    return function
