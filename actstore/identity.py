@@ -19,11 +19,6 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def source_digest(package: Path) -> str:
-    """Changes whenever the code under `package` does, so that what it cached is made again."""
-    return fingerprint([file_digest(path) for path in sorted(package.rglob("*.py"))])
-
-
 def cache_folder(kind: str, key: str) -> Path:
     import platformdirs
 

@@ -160,9 +160,8 @@ class Lab:
 
         sources = checked_sources(self.store, stimuli, study, quick=quick, seed=seed)
         names = list(_metrics(as_list(metrics) or METRICS))
-        layers = as_list(layers)
-        if layers and (output := describe_model(self.store, *resolve(self.store, model, options)).output):
-            layers.append(output)  # verdicts are taken there
+        output = describe_model(self.store, *resolve(self.store, model, options)).require_output()
+        layers = [*(as_list(layers) or ["default"]), output]
         done = self.extract(model, sources, layers, device=device, **options)
         self.analyze(done.model, done.stimuli, metrics=names, layers=done.layers)
         with self.cursor() as cursor:

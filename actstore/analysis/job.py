@@ -58,6 +58,8 @@ def analyze(
                         written += sum(_write(update, found, question, started) for question in due)
                         write_verdicts(update, found.model)
             advance(len(found.files))
+    for model in {found.model.name: found.model for found, _ in chosen if not found.model.output}.values():
+        say(model.why_no_output)
     say(f"Wrote {counted(written, 'row')} to the table effects." if written else "The results are up to date.")
     return written
 

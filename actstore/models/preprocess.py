@@ -159,9 +159,7 @@ def _handling_of_values(asked: Request, own: Input, transform: Json) -> Json:
         return measured if measured and len(measured["mean"]) == own.shape[0] else rough
     if own.channels == "grey":
         if "channels" in chosen or any(len(set(numbers)) > 1 for numbers in chosen.values()):
-            raise ActstoreError(
-                "This model takes one channel. Give --mean and --std one number, and no --channels."
-            )
+            raise ActstoreError("This model takes one channel. Give --mean and --std one number, and no --channels.")
         chosen = {name: numbers[:1] for name, numbers in chosen.items()}
     values = {"channels": own.channels, "mean": own.mean, "std": own.std} | chosen
     if not (values["mean"] and values["std"]):

@@ -135,13 +135,17 @@ class Model:
         """The parts that the patterns would pick out, were they layers."""
         return [part for part in self.left_out if any(it == "all" or _is_named(part, it) for it in patterns)]
 
+    @property
+    def why_no_output(self) -> str:
+        returned = f"It returns {listing(self.heads)}" if self.heads else "What it returns is not among its layers"
+        return (
+            f"Verdicts are taken at a model's output, and that of {self.name} is not clear. {returned}. "
+            "Name the layer with --output, to `extract` or `run`."
+        )
+
     def require_output(self) -> str:
         if self.output is None:
-            returned = f"It returns {listing(self.heads)}" if self.heads else "What it returns is not among its layers"
-            raise ActstoreError(
-                f"Verdicts are taken at a model's output, and that of {self.name} is not clear. {returned}. "
-                f"Choose one: `actstore extract --model {self.name} --output LAYER`, or the same option of `run`."
-            )
+            raise ActstoreError(self.why_no_output)
         return self.output
 
     def in_order(self, names: Collection[str]) -> list[str]:

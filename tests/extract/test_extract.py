@@ -8,7 +8,7 @@ from PIL import Image
 from support import TINY, assert_close, cli, contents, hooked, tiny_net, write_contrast, write_noise
 
 from actstore import ActstoreError
-from actstore.models.runners import choose_device
+from actstore.models.devices import choose_device
 
 
 def assert_matches_hooks(lab, folder, model="tiny", net=None):
@@ -101,7 +101,7 @@ def test_a_name_is_never_taken_over_by_other_weights_or_images(lab, photos, tmp_
 
 
 def test_a_changed_set_leaves_no_stale_result(lab, tmp_path):
-    folder = write_contrast(tmp_path / "mirror_confusion", 3)
+    folder = write_contrast(tmp_path / "flips", 3)
     lab.extract(tiny_net(), folder, **TINY)
     lab.extract(tiny_net(seed=1), folder, size=32, alias="other")
     lab.analyze()

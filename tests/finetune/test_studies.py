@@ -17,8 +17,9 @@ from actstore.errors import ActstoreError, DamagedDataError
 from actstore.finetune.maps import gradcam_overlays
 from actstore.finetune.settings import ARCHITECTURES
 from actstore.finetune.study import Study
-from actstore.models.pytorch.zoo import load
-from actstore.models.request import Request, resolve
+from actstore.models.pytorch.zoo import build
+from actstore.models.naming import resolve
+from actstore.models.request import Request
 from actstore.store.results import publish
 
 SCRATCH = {"pretrained": False, "size": 64, "epochs": 1}
@@ -46,7 +47,7 @@ def table(lab, name, where="true"):
 
 
 def network_of(lab, name):
-    return load(resolve(lab.store, name, {})[1]).module
+    return build(resolve(lab.store, name, {})[1]).module
 
 
 @pytest.mark.parametrize("pretrained", [True, False], ids=["pretrained", "untrained"])
@@ -94,7 +95,7 @@ def test_shares_follow_from_the_maps_that_any_zarr_reader_finds(finished):
 
 
 def test_only_the_head_and_the_batch_norm_statistics_change_and_the_trunk_is_stored_once(finished):
-    before = load(Request("resnet18", "random:0")).module.state_dict()
+    before = build(Request("resnet18", "random:0")).module.state_dict()
     after = network_of(finished, f"{MODEL}@shapes:seed=1").state_dict()
     changed = {name for name in before if not before[name].equal(after[name])}
     assert changed == {name for name in before if re.search(r"^fc\.|running_|num_batches", name)}

@@ -11,7 +11,8 @@ from torchvision import models
 from actstore.errors import ActstoreError
 from actstore.finetune.gradcam import examine
 from actstore.finetune.maps import enlarged
-from actstore.finetune.networks import Feeder, LinearHeads, behead, seeded
+from actstore.finetune.networks import Feeder, LinearHeads, behead
+from actstore.models.pytorch.precision import seeded
 from actstore.finetune.pool import check_pool_fits, pool_of_views
 from actstore.finetune.settings import ARCHITECTURES, Settings
 from actstore.finetune.splits import Split

@@ -92,7 +92,7 @@ def test_kills_at_random_moments_lose_nothing(tmp_path):
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_extraction_is_not_analysed_and_resumes(lab, tiny_onnx, tmp_path, blow):
-    folder = write_contrast(tmp_path / "mirror_confusion", 300)
+    folder = write_contrast(tmp_path / "flips", 300)
     job = start(lab, "extract", "--model", tiny_onnx, "--stimuli", folder)
     while not (lab.store.folder("activations", MODEL, folder.name, "input") / "c.1.0.0.0").exists():
         assert job.poll() is None
@@ -133,7 +133,7 @@ def small_disk(tmp_path):
 
 
 def test_a_disk_that_fills_up_midway(small_disk, tiny_onnx, tmp_path):
-    lab, folder = actstore.open(small_disk / "store"), write_contrast(tmp_path / "mirror_confusion", 130)
+    lab, folder = actstore.open(small_disk / "store"), write_contrast(tmp_path / "flips", 130)
 
     def fill():
         with pytest.raises(OSError, match="No space"):
@@ -157,7 +157,7 @@ def test_a_disk_that_fills_up_midway(small_disk, tiny_onnx, tmp_path):
 
 
 def test_several_jobs_at_once_repeat_nothing_and_lose_nothing(lab, tiny_onnx, tmp_path):
-    folder = write_contrast(tmp_path / "mirror_confusion", 30)
+    folder = write_contrast(tmp_path / "flips", 30)
     variants = [[], [], ["--pool", "mean"], ["--dtype", "float16"]]
     jobs = [start(lab, "extract", "--model", tiny_onnx, "--stimuli", folder, *options) for options in variants]
     assert [(job.communicate(), job.returncode)[1] for job in jobs] == [0] * 4
@@ -170,7 +170,7 @@ def test_several_jobs_at_once_repeat_nothing_and_lose_nothing(lab, tiny_onnx, tm
 
 @pytest.mark.parametrize("read_only", [True, False])
 def test_a_notebook_that_holds_the_results_blocks_nothing(lab, tiny_onnx, tmp_path, read_only):
-    lab.extract(tiny_onnx, write_contrast(tmp_path / "mirror_confusion", 2))
+    lab.extract(tiny_onnx, write_contrast(tmp_path / "flips", 2))
     script = f"""if True:
         import duckdb, sys
         connection = duckdb.connect(sys.argv[1], read_only={read_only})

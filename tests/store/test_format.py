@@ -48,7 +48,7 @@ def test_a_padded_last_chunk_opens_in_plain_zarr(lab, photos):
 
 
 def test_a_moved_store_is_analysed_without_images_weights_or_cache(lab, tmp_path, monkeypatch):
-    folder = write_contrast(tmp_path / "mirror_confusion", 3)
+    folder = write_contrast(tmp_path / "flips", 3)
     lab.extract(tiny_net(), folder, **TINY)
     shutil.copytree(lab.store.path, tmp_path / "moved")
     lab.analyze()
@@ -59,17 +59,17 @@ def test_a_moved_store_is_analysed_without_images_weights_or_cache(lab, tmp_path
     moved = actstore.open(tmp_path / "moved")
     moved.analyze()
     assert moved.sql("from effects order by all").fetchall() == expected != []
-    assert len(list(moved.pictures("tiny", "mirror_confusion"))) == 9
+    assert len(list(moved.pictures("tiny", "flips"))) == 9
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "actstore.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ActstoreError, match=r"format 2.*Upgrade"):
+    (tmp_path / "actstore.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ActstoreError, match=r"format 3.*Upgrade"):
         actstore.open(tmp_path)
 
 
 def test_any_duckdb_client_opens_the_results_and_every_column_has_a_comment(lab, tmp_path):
-    lab.extract(tiny_net(), write_contrast(tmp_path / "mirror_confusion", 2), **TINY)
+    lab.extract(tiny_net(), write_contrast(tmp_path / "flips", 2), **TINY)
     with duckdb.connect(lab.store.path / "results.duckdb", read_only=True) as connection:
         columns = connection.sql("select table_name, column_name, comment from duckdb_columns() where not internal")
         assert ("stimuli", "condition") in [row[:2] for row in columns.fetchall()]
@@ -77,15 +77,15 @@ def test_any_duckdb_client_opens_the_results_and_every_column_has_a_comment(lab,
 
 
 def test_remove_frees_activations_and_keeps_results(lab, tmp_path, photos):
-    lab.extract(tiny_net(), [write_contrast(tmp_path / "mirror_confusion", 2), photos], **TINY)
+    lab.extract(tiny_net(), [write_contrast(tmp_path / "flips", 2), photos], **TINY)
     lab.analyze()
     results, others = lab.sql("from effects").fetchall(), contents(lab.store.path / "activations/tiny/photos")
-    assert cli(lab, "remove", "--stimuli", "mirror_confusion").exit_code == 0
+    assert cli(lab, "remove", "--stimuli", "flips").exit_code == 0
     assert [held.stimuli for held in lab.info()] == ["photos"]
     assert contents(lab.store.path / "activations") == others
     assert lab.sql("from effects").fetchall() == results
     assert cli(lab, "remove").exit_code == 1
-    assert lab.extract("tiny", "mirror_confusion").computed == 1
+    assert lab.extract("tiny", "flips").computed == 1
 
 
 def test_results_from_before_a_table_existed_still_open(lab, photos):
