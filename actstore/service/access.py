@@ -3,6 +3,8 @@
 import hmac
 import ipaddress
 import re
+import sys
+from collections.abc import Mapping
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
@@ -33,19 +35,20 @@ def is_loopback(host: str) -> bool:
 
 
 def check_address(host: str, token: str | None) -> None:
-    make_one = f"""export {TOKEN}=$(python -c "import secrets; print(secrets.token_urlsafe())")"""
+    random = 'python -c "import secrets; print(secrets.token_urlsafe())"'
+    make_one = f"$env:{TOKEN} = {random}  # in PowerShell" if sys.platform == "win32" else f"export {TOKEN}=$({random})"
     if token is None and not is_loopback(host):
         raise ActstoreError(f"Other machines can reach {host!r}, so it needs a token. Make one with:\n{make_one}")
     if token is not None and not re.fullmatch(rf"[\w.~+/=-]{{{SHORTEST_TOKEN},}}", token, re.A):
         raise ActstoreError(f"{TOKEN} must be {SHORTEST_TOKEN} or more letters and digits. Make one with:\n{make_one}")
 
 
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     return JSONResponse({"error": message}, status, headers)
 
 
-class Gate:
-    """Middleware that every request passes. Only /api/ gives data: the rest is the pages' own files."""
+class AccessCheck:
+    """Middleware that checks who is asking. Only /api/ gives data: the rest is the pages' own files."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self.app, self.token = app, token

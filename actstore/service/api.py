@@ -1,5 +1,6 @@
 """The API's routes. Names go in the query string, since they may hold slashes."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -12,12 +13,13 @@ from starlette.types import Send
 from actstore.console import say
 from actstore.errors import DamagedDataError
 from actstore.query.metrics import METRICS
-from actstore.service import database, views
+from actstore.service import views
 from actstore.service.backend import MEDIA_TYPES, backend_of, computed
-from actstore.service.distances import Wanted, matrix
-from actstore.service.limits import REQUEST_BYTES
+from actstore.service.distances import MatrixRequest, matrix
+from actstore.service.limits import REQUEST_BYTES, STALLED_SECONDS
 from actstore.service.parameters import Format, Matrix, Measured, OfModel, OfSet, Picture, Slice, Sql
 from actstore.service.slices import LayerSlice, chosen_files
+from actstore.service.sql import sql_answer
 
 router = APIRouter(prefix="/api", tags=["API"])
 SQL_BODY = {"requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}}
@@ -27,22 +29,30 @@ SQL_BODY = {"requestBody": {"required": True, "content": {"text/plain": {"schema
 async def sql(request: Request, given: Annotated[Sql, Query()]) -> Response:
     """Query the results as they are now. JSON is a list with an object for each row; Arrow is an IPC stream."""
     backend = backend_of(request)
-    return await backend.answer(request, backend.sql, given.format, database.answer, given.q, given.format)
+    return await backend.answer(request, backend.sql_workers, given.format, sql_answer, given.q, given.format)
 
 
 @router.post("/sql", openapi_extra=SQL_BODY)
 async def posted_sql(request: Request, given: Annotated[Format, Query()]) -> Response:
     """The same, with the statement as the request's body, in UTF-8."""
+    try:
+        async with asyncio.timeout(STALLED_SECONDS):
+            statement = (await _body(request)).decode()
+    except TimeoutError:
+        message = f"The statement did not arrive within {STALLED_SECONDS} s. Send it again."
+        raise HTTPException(408, message, {"Connection": "close"}) from None
+    except UnicodeDecodeError:
+        raise HTTPException(400, "Send the statement in UTF-8.") from None
+    return await sql(request, Sql(q=statement, format=given.format))
+
+
+async def _body(request: Request) -> bytes:
     body = b""
     async for piece in request.stream():
         body += piece
         if len(body) > REQUEST_BYTES:
             raise HTTPException(413, f"A statement may have {REQUEST_BYTES:,} bytes at most.")
-    try:
-        statement = body.decode()
-    except UnicodeDecodeError:
-        raise HTTPException(400, "Send the statement in UTF-8.") from None
-    return await sql(request, Sql(q=statement, format=given.format))
+    return body
 
 
 @router.get("/catalogue")
@@ -127,16 +137,17 @@ async def activations(request: Request, given: Annotated[Slice, Query()]) -> Res
 @router.get("/distances")
 async def distances(request: Request, given: Annotated[Matrix, Query()]) -> Response:
     """A layer's dissimilarity matrix: the stored one, or else computed now. JSON has `files` and `distances`."""
-    return await computed(request, given.format, matrix, await judged(request, given), given.format)
+    return await computed(request, given.format, matrix, await checked_matrix(request, given), given.format)
 
 
-async def judged(request: Request, given: Measured) -> Wanted:
+async def checked_matrix(request: Request, given: Measured) -> MatrixRequest:
+    """The matrix that was asked for, or a refusal if it passes a limit."""
     backend = backend_of(request)
 
-    def judge() -> Wanted:
+    def check() -> MatrixRequest:
         found = backend.extraction(given.model, given.stimuli)
-        return Wanted.within(
+        return MatrixRequest.within(
             backend.limits, found, given.layer, chosen_files(found, given.rows, given.file), given.metric
         )
 
-    return await to_thread.run_sync(judge)
+    return await to_thread.run_sync(check)

@@ -1,6 +1,6 @@
 """The application, and serving it."""
 
-import socket
+import mimetypes
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -17,15 +17,15 @@ from starlette.types import ASGIApp
 from actstore.errors import ActstoreError
 from actstore.lab import Lab
 from actstore.service import api, explorer
-from actstore.service.access import Gate, check_address, refusal
+from actstore.service.access import AccessCheck, check_address, refusal
 from actstore.service.backend import Backend
-from actstore.service.limits import CONNECTIONS, Limits
-from actstore.service.protocol import BoundedProtocol
-from actstore.service.read_only import forbid_writes
+from actstore.service.connections import ConnectionLimits, listen
+from actstore.service.errors import STATUS, kind_of
+from actstore.service.limits import CONNECTIONS, REQUEST_BYTES, Limits
 from actstore.service.slices import reuse_memory
-from actstore.service.worker import STATUS, kind_of
 
 STATIC = Path(__file__).with_name("static")
+STATIC_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
 async def _mistake(_: Request, error: ActstoreError) -> Response:
@@ -38,7 +38,7 @@ async def _bad_parameters(_: Request, error: RequestValidationError) -> Response
 
 
 async def _bad_request(_: Request, error: HTTPException) -> Response:
-    return refusal(error.status_code, error.detail)
+    return refusal(error.status_code, error.detail, error.headers)
 
 
 async def _client_gone(_: Request, __: ClientDisconnect) -> Response:
@@ -72,8 +72,11 @@ def create_app(lab: Lab, limits: Limits, token: str | None) -> ASGIApp:
     app.state.backend = backend
     app.include_router(api.router)
     app.include_router(explorer.router)
+    # Python takes these from Windows' registry, where scripts may be listed as text, which a browser will not run.
+    for suffix, media_type in STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app.mount("/", StaticFiles(directory=STATIC, html=True))
-    return Gate(app, token)
+    return AccessCheck(ConnectionLimits(app), token)
 
 
 def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, announce: Callable[[str], None]) -> None:
@@ -82,7 +85,8 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
     lab.store.require()
     config = uvicorn.Config(
         create_app(lab, limits, token),
-        http=BoundedProtocol,
+        http="h11",  # httptools would read headers of any length
+        h11_max_incomplete_event_size=REQUEST_BYTES,
         loop="asyncio",  # unlike uvloop, it lets the readers work while it sends
         ws="none",
         limit_concurrency=CONNECTIONS,
@@ -92,18 +96,7 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
         access_log=False,
         log_level="warning",
     )
-    with _listening(host, port) as listener:
-        forbid_writes(lab.store.path)
+    with listen(host, port) as listener:
         reuse_memory()
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise ActstoreError(f"Cannot listen: {error.strerror}. Choose another --port or --host.") from None
-    # Connections inherit this. Without it, each small answer waits 40 ms for the acknowledgement of its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

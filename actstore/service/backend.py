@@ -1,4 +1,4 @@
-"""What the routes work with: the store, the limits, and two pools of workers."""
+"""What the routes work with: the store, the limits, and the workers."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from starlette.responses import Response
 
 from actstore.engine import INTERPRETER_BYTES, SMALLEST_TASK_BYTES, cores
 from actstore.lab import Lab
+from actstore.service.context import Task, TaskContext
 from actstore.service.limits import Limits
-from actstore.service.pool import Pool
-from actstore.service.spool import Spool
-from actstore.service.worker import Desk, Task
+from actstore.service.spool import SpooledAnswer
+from actstore.service.supervisor import Supervisor
 from actstore.store.activations import Activations
 from actstore.store.root import Revision, Store
 
@@ -35,34 +35,38 @@ MEDIA_TYPES = {
 
 @lru_cache(maxsize=16)
 def _opened(store: Store, model: str, stimuli: str, revision: Revision) -> Activations:
-    """Kept until a job changes it: parsing a large set's records takes longer than reading a slice."""
+    """A cache of open extractions, since parsing a large set's records takes longer than reading a slice."""
     return Activations.open(store, model, stimuli)
 
 
 class Backend:
+    """One for the service, shared by all its requests."""
+
     def __init__(self, lab: Lab, limits: Limits) -> None:
         self.lab, self.limits = lab, limits
         memory = max(limits.memory // 2, INTERPRETER_BYTES + SMALLEST_TASK_BYTES)
-        desk = Desk(replace(lab, memory=memory), limits)
+        context = TaskContext(replace(lab, memory=memory), limits)
         # Apart, so that users' SQL shares no process with anything else, and its workers are quick to replace.
-        self.sql = Pool(desk, ["actstore.service.database"], width=4, patience=1)
-        self.science = Pool(desk, ["actstore.query.matrices", "dask.delayed"], width=2, patience=5)
+        self.sql_workers = Supervisor(context, ["actstore.service.sql"], places=4, quick_seconds=1)
+        self.compute_workers = Supervisor(
+            context, ["actstore.query.matrices", "dask.delayed"], places=2, quick_seconds=5
+        )
         self._readers = ThreadPoolExecutor(4 * cores())  # they wait on the disk too
-        self._waiting: set[Spool] = set()
+        self._waiting: set[SpooledAnswer] = set()
 
     def extraction(self, model: str, stimuli: str) -> Activations:
-        """By name alone: `Lab` would also take a path on this machine."""
+        """An extraction, found by name alone: `Lab` would also take a path on this machine."""
         store = self.lab.store
         return _opened(store, model, stimuli, store.revision(model, stimuli))
 
     async def read(self, task: Callable[..., Found], *arguments: Any) -> Found:
-        """On threads of their own, so that slices keep no other request waiting for one."""
+        """Read a slice on a thread kept for slices, so that no other request waits for one."""
         return await asyncio.wrap_future(self._readers.submit(task, *arguments))
 
-    async def answer(self, request: Request, pool: Pool, form: str, task: Task, *arguments: Any) -> Response:
-        spool = Spool(MEDIA_TYPES[form], self.limits.bytes, self._waiting)
+    async def answer(self, request: Request, workers: Supervisor, form: str, task: Task, *arguments: Any) -> Response:
+        spool = SpooledAnswer(MEDIA_TYPES[form], self.limits.bytes, self._waiting)
         try:
-            await pool.run(task, arguments, spool, request.is_disconnected)
+            await workers.run(task, arguments, spool, request.is_disconnected)
         except BaseException:
             spool.close()
             raise
@@ -70,8 +74,8 @@ class Backend:
 
     async def close(self) -> None:
         self._readers.shutdown(wait=False, cancel_futures=True)
-        await self.sql.close()
-        await self.science.close()
+        await self.sql_workers.close()
+        await self.compute_workers.close()
 
 
 def backend_of(request: Request) -> Backend:
@@ -79,5 +83,6 @@ def backend_of(request: Request) -> Backend:
 
 
 async def computed(request: Request, form: str, task: Task, *arguments: Any) -> Response:
+    """The answer of a task that is not a user's SQL: a matrix, a figure or one of the explorer's tables."""
     backend = backend_of(request)
-    return await backend.answer(request, backend.science, form, task, *arguments)
+    return await backend.answer(request, backend.compute_workers, form, task, *arguments)

@@ -1,4 +1,4 @@
-"""Dissimilarity matrices on demand. The work is judged before it is begun, and done in a worker."""
+"""Dissimilarity matrices on demand. A request is checked against the limits, then computed in a worker."""
 
 from __future__ import annotations
 
@@ -10,24 +10,25 @@ import numpy as np
 
 from actstore.console import size
 from actstore.query.metrics import Metric, find_metric
-from actstore.service.limits import Limits, OverLimitError
-from actstore.service.worker import Desk
+from actstore.service.context import TaskContext
+from actstore.service.errors import OverLimitError
+from actstore.service.limits import Limits
 from actstore.store.activations import Activations
 from actstore.store.formats import csv_text, json_safe, npy_header
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """It carries the metric itself, which may have come from a plugin that the worker has not run."""
+class MatrixRequest:
+    """A matrix to compute. It carries the metric itself, which may come from a plugin that the worker has not run."""
 
-    found: Activations
+    activations: Activations
     layer: str
     files: list[str]
-    name: str
+    metric_name: str
     metric: Metric
 
     @classmethod
-    def within(cls, limits: Limits, found: Activations, layer: str, files: list[str], metric: str) -> Wanted:
+    def within(cls, limits: Limits, found: Activations, layer: str, files: list[str], metric: str) -> MatrixRequest:
         wanted = cls(found, found.model.layer(layer).name, files, metric, find_metric(metric))
         if len(files) > limits.images:
             cause = f"This matrix has {len(files):,} images, and the limit is {limits.images:,}"
@@ -41,14 +42,16 @@ class Wanted:
     def _is_stored(self) -> bool:
         from actstore.query.matrices import matrix_array
 
-        array, rows = matrix_array(self.found, self.layer, self.name, self.metric.version)
+        array, rows = matrix_array(self.activations, self.layer, self.metric_name, self.metric.version)
         return len(array.intact(rows)) == len(rows)
 
-    def values(self, desk: Desk) -> np.ndarray:
+    def values(self, context: TaskContext) -> np.ndarray:
         from actstore.query.matrices import matrices
 
-        with desk.lab.engine() as engine:
-            return matrices(self.found, [self.layer], self.name, self.metric, engine, self.files)[self.layer]
+        with context.lab.engine() as engine:
+            return matrices(self.activations, [self.layer], self.metric_name, self.metric, engine, self.files)[
+                self.layer
+            ]
 
 
 def _as_json(files: Sequence[str], values: np.ndarray) -> Iterator[bytes]:
@@ -76,5 +79,5 @@ WRITERS: dict[str, Callable[[Sequence[str], np.ndarray], Iterator[bytes]]] = {
 }
 
 
-def matrix(desk: Desk, wanted: Wanted, form: str) -> Iterator[bytes]:
-    return WRITERS[form](wanted.files, wanted.values(desk))
+def matrix(context: TaskContext, wanted: MatrixRequest, form: str) -> Iterator[bytes]:
+    return WRITERS[form](wanted.files, wanted.values(context))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from actstore.service import views
-from actstore.service.api import judged
+from actstore.service.api import checked_matrix
 from actstore.service.backend import computed
 from actstore.service.parameters import Measured, OfModel, OfSet, Parameters
 
@@ -30,7 +30,7 @@ class Items(Effect, OfModel):
     layer: str = Field(description="A layer's name.")
 
 
-class Study(OfSet):
+class OfStudy(OfSet):
     model: str = Field(description="The study's model, as in the table finetune_studies.")
     pretrained: bool = Field(True, description="False for the study that learnt from scratch.")
 
@@ -39,7 +39,7 @@ class Study(OfSet):
         return self.model, self.stimuli, self.pretrained
 
 
-class Overlays(Study):
+class Overlays(OfStudy):
     layer: str | None = Field(None, description="By default, the last convolutional stage.")
     start: int = Field(0, ge=0, le=10**9, description="The first validation image, from 0.")
     count: int = Field(16, ge=1, le=64, description="How many images, at most 64.")
@@ -51,7 +51,7 @@ class EffectFigure(Figure, Curves): ...
 class MatrixFigure(Figure, Measured): ...
 
 
-class StudyFigure(Figure, Study): ...
+class StudyFigure(Figure, OfStudy): ...
 
 
 @router.get("/effect-figure")
@@ -64,7 +64,9 @@ async def effect_figure(request: Request, given: Annotated[EffectFigure, Query()
 @router.get("/matrix-figure")
 async def matrix_figure(request: Request, given: Annotated[MatrixFigure, Query()]) -> Response:
     """A layer's dissimilarity matrix, as in the report."""
-    return await computed(request, given.format, views.matrix_figure, await judged(request, given), given.format)
+    return await computed(
+        request, given.format, views.matrix_figure, await checked_matrix(request, given), given.format
+    )
 
 
 @router.get("/study-figure")

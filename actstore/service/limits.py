@@ -1,12 +1,10 @@
-"""What one request may cost, and the refusals."""
+"""What one request may cost."""
 
 from dataclasses import dataclass
 
-from actstore.errors import ActstoreError
-
 REQUEST_BYTES = 64_000
 CONNECTIONS = 256
-# A client that takes this long to send a request, or reads nothing for as long, is dropped within as long again.
+# The time for a client to send a statement, or to take the next piece of an answer.
 STALLED_SECONDS = 30
 
 
@@ -19,15 +17,3 @@ class Limits:
     rows: int = 1_000_000
     bytes: int = 2_000_000_000
     images: int = 2_000
-
-
-class OverLimitError(ActstoreError):
-    """The request costs more than the service allows."""
-
-    @classmethod
-    def of(cls, limit: str, cause: str, fix: str) -> "OverLimitError":
-        return cls(f"{cause}. {fix}, or start the service with a higher --max-{limit}.")
-
-
-class BusyError(ActstoreError):
-    """The same request may succeed later."""

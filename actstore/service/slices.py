@@ -11,7 +11,8 @@ import numpy as np
 
 from actstore.console import size
 from actstore.errors import ActstoreError
-from actstore.service.limits import Limits, OverLimitError
+from actstore.service.errors import OverLimitError
+from actstore.service.limits import Limits
 from actstore.store.activations import Activations
 from actstore.store.arrays import Row
 from actstore.store.formats import npy_header

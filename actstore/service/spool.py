@@ -13,17 +13,17 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from actstore.console import size
-from actstore.service.limits import BusyError, OverLimitError
-from actstore.service.worker import PIECE_BYTES
+from actstore.service.errors import BusyError, OverLimitError
+from actstore.service.messages import PIECE_BYTES
 
 # All the waiting answers together may take as much disk as this many of the largest.
 MOST_WAITING = 4
 
 
-class Spool(Response):
+class SpooledAnswer(Response):
     """Write to it, then return it as the response or close it. `waiting` holds all those not yet closed."""
 
-    def __init__(self, media_type: str, most: int, waiting: set[Spool]) -> None:
+    def __init__(self, media_type: str, most: int, waiting: set[SpooledAnswer]) -> None:
         super().__init__(media_type=media_type)
         self._file = SpooledTemporaryFile(PIECE_BYTES)  # noqa: SIM115 - it outlives the request's handler
         self._most, self._waiting, self.length = most, waiting, 0

@@ -10,8 +10,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from actstore.errors import UnknownNameError
-from actstore.service.distances import Wanted
-from actstore.service.worker import Desk
+from actstore.service.context import TaskContext
+from actstore.service.distances import MatrixRequest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,34 +30,34 @@ def _png(image: Image) -> bytes:
     return content.getvalue()
 
 
-def rows(desk: Desk, query: str, *arguments: Any) -> Iterator[bytes]:
+def rows(context: TaskContext, query: str, *arguments: Any) -> Iterator[bytes]:
     """The answer of the report's function named `query`."""
     from actstore.report import queries
 
-    with desk.database.cursor() as cursor:
+    with context.database.cursor() as cursor:
         return _records(getattr(queries, query)(cursor, *arguments))
 
 
-def analysed(desk: Desk) -> Iterator[bytes]:
+def analysed(context: TaskContext) -> Iterator[bytes]:
     from actstore.effects.registry import EFFECTS
 
-    with desk.database.cursor() as cursor:
+    with context.database.cursor() as cursor:
         found = cursor.execute(ANALYSED).df()
     return _records(found.assign(question=found["effect"].map({name: of.question for name, of in EFFECTS.items()})))
 
 
-def picture(desk: Desk, model: str, stimuli: str, file: str) -> Iterator[bytes]:
-    by_name = desk.lab.store.set(stimuli).name
-    for _, image in desk.lab.pictures(model, by_name, [file]):
+def picture(context: TaskContext, model: str, stimuli: str, file: str) -> Iterator[bytes]:
+    by_name = context.lab.store.set(stimuli).name
+    for _, image in context.lab.pictures(model, by_name, [file]):
         yield _png(image)
 
 
 def effect_figure(
-    desk: Desk, effect: str, stimuli: str, models: Sequence[str], metric: str, form: str
+    context: TaskContext, effect: str, stimuli: str, models: Sequence[str], metric: str, form: str
 ) -> Iterator[bytes]:
     from actstore.report import curves, queries, style
 
-    with desk.database.cursor() as cursor:
+    with context.database.cursor() as cursor:
         found = queries.effect_curves(cursor, effect, stimuli, models or None, metric)
     if found.empty:
         raise UnknownNameError(
@@ -66,43 +66,45 @@ def effect_figure(
     yield style.render(curves.effect_figure(found), form)
 
 
-def matrix_figure(desk: Desk, wanted: Wanted, form: str) -> Iterator[bytes]:
+def matrix_figure(context: TaskContext, wanted: MatrixRequest, form: str) -> Iterator[bytes]:
     import pandas as pd
 
     from actstore.report import heatmaps, style
 
-    title = wanted.found.model.layer(wanted.layer).label or wanted.layer
-    values = pd.DataFrame(wanted.values(desk), wanted.files, wanted.files)
-    yield style.render(heatmaps.matrix_figure({title: values}, wanted.name), form)
+    title = wanted.activations.model.layer(wanted.layer).label or wanted.layer
+    values = pd.DataFrame(wanted.values(context), wanted.files, wanted.files)
+    yield style.render(heatmaps.matrix_figure({title: values}, wanted.metric_name), form)
 
 
-def _study(desk: Desk, key: tuple[str, str, bool]) -> pd.Series:
+def _study(context: TaskContext, key: tuple[str, str, bool]) -> pd.Series:
     from actstore.report import queries
 
-    with desk.database.cursor() as cursor:
+    with context.database.cursor() as cursor:
         for _, study in queries.studies(cursor).iterrows():
             if tuple(study[list(queries.Study._fields)]) == key:
                 return study
     raise UnknownNameError(f"No such study of {key[0]} on {key[1]}. The table finetune_studies lists them.")
 
 
-def study_figure(desk: Desk, key: tuple[str, str, bool], form: str) -> Iterator[bytes]:
+def study_figure(context: TaskContext, key: tuple[str, str, bool], form: str) -> Iterator[bytes]:
     from actstore.report import learning, queries, style
 
-    summary, study = _study(desk, key), queries.Study(*key)
-    with desk.database.cursor() as cursor:
+    summary, study = _study(context, key), queries.Study(*key)
+    with context.database.cursor() as cursor:
         curves, confusion = queries.learning_curves(cursor, study), queries.confusion(cursor, study)
     yield style.render(learning.study_figure(curves, confusion, summary), form)
 
 
-def gradcam(desk: Desk, key: tuple[str, str, bool], layer: str | None, start: int, count: int) -> Iterator[bytes]:
+def gradcam(
+    context: TaskContext, key: tuple[str, str, bool], layer: str | None, start: int, count: int
+) -> Iterator[bytes]:
     from actstore.finetune.maps import gradcam_overlays
     from actstore.report import queries
 
-    _study(desk, key)
-    with desk.database.cursor() as cursor:
+    _study(context, key)
+    with context.database.cursor() as cursor:
         shares = queries.gradcam_shares(cursor, queries.Study(*key))
-    page = list(islice(gradcam_overlays(desk.lab.store, *key, layer), start, start + count + 1))
+    page = list(islice(gradcam_overlays(context.lab.store, *key, layer), start, start + count + 1))
     overlays = [
         {"file": file, "label": label, "png": base64.b64encode(_png(image)).decode()}
         for file, label, image in page[:count]

@@ -1,88 +1,47 @@
-"""A process that does one task at a time for the service, and may be killed at any moment.
-
-Each message is a kind, a length and that many bytes. Tasks arrive pickled; answers go back as plain bytes, so the
-service never unpickles what a process that runs users' SQL has written.
-"""
-
-from __future__ import annotations
+"""A process that does one task at a time for the service, and may be killed at any moment."""
 
 import json
 import os
 import pickle
-import struct
-import sys
+import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
 from importlib import import_module
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
-from actstore.errors import ActstoreError, DamagedDataError, UnknownNameError
-from actstore.lab import Lab
-from actstore.service.limits import BusyError, Limits, OverLimitError
-from actstore.service.read_only import forbid_writes
+from actstore.errors import ActstoreError
+from actstore.service.context import Task, TaskContext
+from actstore.service.errors import WorkerError, kind_of
+from actstore.service.messages import DATA, DONE, FAILED, HEADER, PIECE_BYTES, framed
 
-if TYPE_CHECKING:
-    from actstore.service.database import Database
-
-HEADER = struct.Struct("<cI")
-TASK, DATA, DONE, FAILED = b"T", b"D", b".", b"!"
-PIECE_BYTES = 1 << 20
 # An idle worker lets go of the results, so that a replaced file frees its disk and a notebook can open the new one.
 IDLE_SECONDS = 2
 
 
-class WorkerError(ActstoreError):
-    """A fault of the service's own."""
+def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes from and to the service off standard input and output, where other code could reach them.
+
+    What a plugin prints would fall among the answers. And on Windows a library that is being loaded asks about
+    standard input, and hangs for as long as another thread is reading it.
+    """
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    return pipes
 
 
-STATUS: dict[type[ActstoreError], int] = {
-    ActstoreError: 400,
-    UnknownNameError: 404,
-    OverLimitError: 422,
-    DamagedDataError: 500,
-    WorkerError: 500,
-    BusyError: 503,
-}
-
-
-def kind_of(error: ActstoreError) -> type[ActstoreError]:
-    return next(kind for kind in type(error).__mro__ if kind in STATUS)
-
-
-@dataclass(frozen=True)
-class Desk:
-    """What a task has to work with."""
-
-    lab: Lab
-    limits: Limits
-
-    @cached_property
-    def database(self) -> Database:
-        from actstore.service.database import Database
-
-        return Database(self.lab.store, self.limits)
-
-
-Task = Callable[..., Iterable[bytes]]
-
-
-def framed(kind: bytes, content: bytes = b"") -> bytes:
-    return HEADER.pack(kind, len(content)) + content
-
-
-def _listen(requests: SimpleQueue[bytes]) -> None:
-    while header := sys.stdin.buffer.read(HEADER.size):
-        requests.put(sys.stdin.buffer.read(HEADER.unpack(header)[1]))
+def _listen(pipe: BinaryIO, requests: SimpleQueue[bytes]) -> None:
+    while header := pipe.read(HEADER.size):
+        requests.put(pipe.read(HEADER.unpack(header)[1]))
     os._exit(0)  # the service has gone, and no query may outlive it
 
 
-def _perform(desk: Desk, task: Task, arguments: tuple[Any, ...], out: BinaryIO) -> None:
+def _perform(context: TaskContext, task: Task, arguments: tuple[Any, ...], out: BinaryIO) -> None:
     try:
-        for content in task(desk, *arguments):
+        for content in task(context, *arguments):
             for start in range(0, len(content), PIECE_BYTES):
                 out.write(framed(DATA, content[start : start + PIECE_BYTES]))
         out.write(framed(DONE))
@@ -95,21 +54,20 @@ def _perform(desk: Desk, task: Task, arguments: tuple[Any, ...], out: BinaryIO) 
 
 
 def main() -> None:
-    out = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library or a plugin prints must not fall among the answers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, and a worker ends when its input does
+    pipe, out = _private_pipes()
     requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=[requests], daemon=True).start()
-    desk, modules = pickle.loads(requests.get())
-    forbid_writes(desk.lab.store.path)
+    threading.Thread(target=_listen, args=[pipe, requests], daemon=True).start()
+    context, modules = pickle.loads(requests.get())
     for module in modules:
         import_module(module)
-    out.write(framed(DONE))
+    out.write(framed(DATA, str(os.getpid()).encode()) + framed(DONE))
     out.flush()
     while True:
         try:
             request = requests.get(timeout=IDLE_SECONDS)
         except Empty:
-            desk.database.close()
+            context.database.close()
             request = requests.get()
         task, arguments = pickle.loads(request)
-        _perform(desk, task, arguments, out)
+        _perform(context, task, arguments, out)

@@ -13,7 +13,16 @@ from support import SIZE, start, tiny_net, write_contrast, write_noise, write_ta
 import actstore
 
 PLUGIN = """
+import mimetypes
+import sys
+
 import actstore
+
+mimetypes.add_type("text/plain", ".js")  # as the registry of many a Windows machine has it
+
+@actstore.metric
+def reads_input(u, v):
+    return len(sys.stdin.read())
 
 @actstore.metric
 def chebyshev(u, v):

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import io
 import shutil
 
@@ -75,6 +76,16 @@ def test_the_catalogue(server, filled):
     assert (last["layer"], last["shape"], last["sets"]) == ("classifier", [10], ["mirror_confusion"])
     files = filled.activations("tiny", "a/b:c", "input")["stimulus"].to_numpy().tolist()
     assert server.get("stimuli", stimuli="a/b:c").json()["files"] == files
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_says(server):
+    assert server.http.get("/main.js").headers["content-type"].startswith("text/javascript")
+
+
+def test_a_worker_does_not_wait_on_standard_input(server):
+    """On Windows that hangs the loading of NumPy. Here it would hang a plugin that reads."""
+    answer = server.get("distances", **MANY, layer="classifier.4", metric="reads_input", rows=":2")
+    assert answer.json()["distances"] == [[0, 0], [0, 0]]
 
 
 def test_a_picture_is_the_image(server, filled):
@@ -160,7 +171,7 @@ def test_slices_follow_an_extraction_as_jobs_change_it(lab, photos, serving):
         assert "not in the store" in ask("input").json()["error"]
 
 
-def test_new_results_appear_and_nothing_is_written_even_on_meeting_damage(filled, serving, tmp_path):
+def test_new_results_appear_and_nothing_is_written_but_the_mark_on_a_damaged_file(filled, serving, tmp_path):
     lab = actstore.open(shutil.copytree(filled.store.path, tmp_path / "store"))
     database, count = lab.store.path / "results.duckdb", "select count(*) as n from published where source = 'new'"
     database.unlink()
@@ -181,4 +192,6 @@ def test_new_results_appear_and_nothing_is_written_even_on_meeting_damage(filled
             assert "actstore verify" in response.json()["error"]
         with pytest.raises(httpx.RemoteProtocolError):  # damage that is met once the answer has begun
             server.get("activations", **MANY, layer="features.0", file=["001.png"] * 99 + ["039.png"])
-        assert contents(lab.store.path) == before
+        after = contents(lab.store.path)
+        assert after.pop(shard.with_name(f"{shard.name}.damaged")) == hashlib.sha256().hexdigest()
+        assert after == before

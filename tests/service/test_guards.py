@@ -1,4 +1,6 @@
+import re
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -10,12 +12,18 @@ from support import cli, contents
 
 from actstore.errors import ActstoreError
 from actstore.service.access import check_address
-from actstore.service.limits import BusyError
-from actstore.service.spool import MOST_WAITING, Spool
+from actstore.service.errors import BusyError
+from actstore.service.limits import CONNECTIONS
+from actstore.service.spool import MOST_WAITING, SpooledAnswer
 
 TOKEN = "a-token-for-these-tests"
 ENDLESS = "select count(*) from range(1000000000000) where hash(range) = 7"
 MANY = {"model": "tiny", "stimuli": "a/b:c"}
+LARGE_SLICE = (
+    b"GET /api/activations?model=tiny&stimuli=a/b:c&layer=features.0"
+    + b"&file=001.png" * 400
+    + b" HTTP/1.1\r\nHost: localhost\r\n\r\n"
+)
 FORBIDDEN = [
     "from read_text('{secret}')",
     "from read_csv('{secret}')",
@@ -44,7 +52,7 @@ FORBIDDEN = [
     "with w as (delete from effects returning *) from w",
     "create table memory.kept as select 1",
     "create secret (type http)",
-    "from desk",  # a Python variable in the worker
+    "from context",  # a Python variable in the worker
 ]
 
 
@@ -107,10 +115,20 @@ def test_limits_on_size_refuse_and_do_not_truncate(strict):
         refused(strict.get(path, **MANY, layer="features.0", rows=":7"), 422, "--max-bytes")
 
 
-def test_an_endless_header_is_not_read_to_its_end(server):
+@pytest.mark.parametrize("ending", [b"", b" HTTP/1.1\r\nHost: localhost\r\n\r\n"], ids=["endless", "whole"])
+def test_an_oversized_header_is_refused(server, ending):
     with socket.create_connection(("127.0.0.1", server.http.base_url.port), 10) as connection:
-        connection.sendall(b"GET /api/sql?q=" + b"x" * 65_000)
+        connection.sendall(b"GET /api/catalogue?q=" + b"x" * 65_000 + ending)
         assert connection.recv(12)[9:] == b"400"
+    assert server.get("catalogue", q="x" * 60_000).status_code == 200
+
+
+def test_connections_beyond_the_limit_are_refused_until_some_close(server):
+    with ExitStack() as held:
+        for _ in range(CONNECTIONS):
+            held.enter_context(socket.create_connection(("127.0.0.1", server.http.base_url.port), 10))
+        until(lambda: server.get("catalogue").status_code == 503)
+    until(lambda: server.get("catalogue").status_code == 200)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +143,20 @@ def test_the_memory_limit(strict, statement):
     assert strict.sql("select 1 as one").json() == [{"one": 1}]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it stands in for Windows' launcher with a shell script")
+def test_the_memory_limit_holds_for_a_worker_behind_a_launcher(filled, serving, tmp_path):
+    """The python.exe of a virtual environment on Windows only starts the real one."""
+    launcher, plugin = tmp_path / "python", tmp_path / "plugin.py"
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@" <&0\nexit\n')
+    launcher.chmod(0o755)
+    plugin.write_text(f"import sys\nsys.executable = {str(launcher)!r}")
+    with serving(filled, "--max-memory", "400MB", "--plugin", plugin) as server:
+        assert server.sql("select 1").status_code == 200
+        (worker,) = server.workers()[0].children()
+        refused(server.sql("select length(repeat('x', 1500000000 + range)) from range(1)"), 422, "--max-memory")
+        until(lambda: not worker.is_running())
+
+
 @pytest.fixture(scope="module")
 def impatient(filled, serving, tmp_path_factory):
     plugin = tmp_path_factory.mktemp("impatient") / "plugin.py"
@@ -133,21 +165,47 @@ def impatient(filled, serving, tmp_path_factory):
         yield server
 
 
-def test_stalled_clients_are_dropped(impatient):
-    unread = b"GET /api/activations?model=tiny&stimuli=a/b:c&layer=features.0" + b"&file=001.png" * 400
-    stalls = [
-        b"",
-        b"GET /api/cat",
-        b"POST /api/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nselect",
-        unread + b" HTTP/1.1\r\nHost: localhost\r\n\r\n",
-    ]
+def sending(server, request):
+    connection = socket.create_connection(("127.0.0.1", server.http.base_url.port), 20)
+    connection.sendall(request)
+    return connection
+
+
+def test_a_client_that_stalls_in_its_statement_is_dropped(impatient):
+    unfinished = b"POST /api/sql HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nselect"
+    with sending(impatient, unfinished) as connection, connection.makefile("rb") as answer:
+        assert answer.read().startswith(b"HTTP/1.1 408")  # read() returns once the service has closed it
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the answer is given up, but the connection stays")
+def test_a_client_that_stops_reading_is_dropped(impatient):
     service = psutil.Process(impatient.process.pid)
-    with ExitStack() as held:
-        for sent in stalls:
-            connection = held.enter_context(socket.create_connection(("127.0.0.1", impatient.http.base_url.port), 20))
-            connection.sendall(sent)
+    with sending(impatient, LARGE_SLICE) as connection:
         assert connection.recv(12) == b"HTTP/1.1 200"
         until(lambda: [link.status for link in service.net_connections()] == [psutil.CONN_LISTEN])
+
+
+def test_an_unread_answer_is_given_up_without_help_from_the_system(filled, serving, tmp_path):
+    """As on Windows and macOS, whose sockets wait for a client for ever."""
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(
+        "import socket\n"
+        "from actstore.service import app, connections\n"
+        "connections.STALLED_SECONDS = 1\n"
+        "app.listen = lambda host, port: socket.create_server((host, port))"
+    )
+    with serving(filled, "--plugin", plugin) as server, sending(server, LARGE_SLICE) as connection:
+        assert any("without completing response" in line for line in server.process.stderr)
+        with connection.makefile("rb") as answer:
+            head, _, body = answer.read().partition(b"\r\n\r\n")
+    assert 0 < len(body) < int(re.search(rb"content-length: (\d+)", head)[1])
+
+
+def test_a_slow_client_is_not_dropped(impatient):
+    query = "select repeat('x', 1000) from range(20000)"
+    with impatient.http.stream("GET", "/api/sql", params={"q": query, "format": "csv"}) as response:
+        lengths = [(time.sleep(0.03), len(piece))[1] for piece in response.iter_bytes(200_000)]  # three seconds
+    assert sum(lengths) == int(response.headers["content-length"]) > 20_000_000
 
 
 def test_runaway_queries_are_stopped_and_others_are_answered_meanwhile(impatient):
@@ -191,7 +249,7 @@ def test_no_query_outlives_its_client_its_worker_or_the_service(filled, serving)
 
 def test_answers_that_wait_for_their_clients_cannot_fill_the_disk():
     waiting, large = set(), bytes(2_000_000)
-    *admitted, last = (Spool("text/csv", len(large), waiting) for _ in range(MOST_WAITING + 1))
+    *admitted, last = (SpooledAnswer("text/csv", len(large), waiting) for _ in range(MOST_WAITING + 1))
     for spool in admitted:
         spool.write(large)
     with pytest.raises(BusyError):
