@@ -1,23 +1,38 @@
 """Files that appear whole and synced, or not at all."""
 
+import errno
 import os
+import re
+import sys
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote, unquote
 
+from actstore.console import say
 from actstore.errors import ActstoreError
 
 PARTIAL = ".partial"
 LONGEST_NAME = 180
+WINDOWS = sys.platform == "win32"
+# Windows takes these for devices, in any case and whatever follows a dot.
+DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.I)
+NOTICE_SECONDS = 2
+WAIT_SECONDS = 60
+
+Result = TypeVar("Result")
 
 
 def file_name(name: str) -> str:
-    """The name on disk of a model, set or layer: safe on every file system, and reversible."""
+    """The name on disk of a model, set or layer: safe on this file system, and reversible."""
     encoded = quote(name, safe=":=@,").replace(":", "+")
     if encoded.startswith((".", "_")) or encoded.endswith(".") or name in ("zarr.json", "stimulus"):
         encoded = "".join(f"%{byte:02X}" for byte in name.encode())
+    elif WINDOWS and DEVICE_NAME.match(encoded):  # elsewhere, stores already hold such names as they are
+        encoded = f"%{ord(encoded[0]):02X}{encoded[1:]}"
     if not 0 < len(encoded) <= LONGEST_NAME:
         raise ActstoreError(f"The name {name!r} is empty or too long. Choose a shorter one.")
     return encoded
@@ -32,15 +47,52 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}{PARTIAL}")
 
 
+def when_free(path: Path, action: Callable[[], Result]) -> Result:
+    """Do `action` to `path`, waiting on Windows while another program's use of the file forbids it.
+
+    There, a file cannot be replaced while a reader or a virus scanner has it open, nor opened while it is replaced.
+    """
+    started, told = time.monotonic(), False
+    while True:
+        try:
+            return action()
+        except PermissionError as error:
+            if not WINDOWS:
+                raise
+            waited = time.monotonic() - started
+            if waited > WAIT_SECONDS:
+                raise ActstoreError(
+                    f"Cannot use {path}: {error.strerror}. Close any program that has it open, such as a DuckDB "
+                    "client, check that the file is not protected, and run the same command again."
+                ) from error
+            if waited > NOTICE_SECONDS and not told:
+                say(f"Waiting for another program to close {path}.")
+                told = True
+        time.sleep(0.005)
+
+
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of files, is on the disk."""
-    if path.is_dir() and os.name == "nt":  # Windows cannot open a folder, and journals renames itself
+    if WINDOWS and path.is_dir():  # Windows cannot open a folder, and journals renames itself
         return
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
-        os.fsync(descriptor)
+        _flush(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush(descriptor: int) -> None:
+    if sys.platform == "darwin":  # its fsync leaves the bytes in the drive's cache, to be written in any order
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # a network share offers only fsync
+                raise
+    os.fsync(descriptor)
 
 
 def make_folder(folder: Path) -> None:
@@ -52,7 +104,7 @@ def make_folder(folder: Path) -> None:
 
 def put_in_place(draft: Path, path: Path) -> None:
     sync(draft)
-    draft.replace(path)
+    when_free(path, lambda: draft.replace(path))
     sync(path.parent)
 
 

@@ -17,7 +17,7 @@ import duckdb
 
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError
-from actstore.store.files import clear_drafts, replacing
+from actstore.store.files import WINDOWS, clear_drafts, replacing, when_free
 from actstore.store.root import Store
 
 if TYPE_CHECKING:
@@ -44,11 +44,10 @@ def connect(store: Store) -> duckdb.DuckDBPyConnection:
     if not path.exists():
         _create_missing_tables(connection)
         return connection
-    try:
-        connection.execute(f"attach {literal(path)} as results (read_only)")
-    except duckdb.Error:  # a notebook has it open for writing
+    # On Windows no writer could replace the file for as long as a notebook held one of this connection's answers.
+    if WINDOWS or not _attach_in_place(connection, path):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            _attach_copy(connection, path, Path(scratch, DATABASE))
+            _attach_copy(connection, path, Path(scratch, DATABASE), "(read_only)")
     connection.execute("use results")
     _create_missing_tables(connection, "temporary")  # those that an earlier release did not have
     return connection
@@ -74,10 +73,18 @@ def _log_of(database: Path) -> Path:
     return Path(f"{database}.wal")
 
 
-def _attach_copy(connection: duckdb.DuckDBPyConnection, path: Path, copy: Path) -> bool:
+def _attach_in_place(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
+    try:
+        connection.execute(f"attach {literal(path)} as results (read_only)")
+    except duckdb.Error:  # a notebook has it open for writing
+        return False
+    return True
+
+
+def _attach_copy(connection: duckdb.DuckDBPyConnection, path: Path, copy: Path, options: str = "") -> bool:
     """Attach a copy of `path`, with what a notebook has committed to it. False if that had to be left out."""
-    attach = f"attach {literal(copy)} as results"
-    shutil.copyfile(path, copy)
+    attach = f"attach {literal(copy)} as results {options}"
+    when_free(path, lambda: shutil.copyfile(path, copy))
     if _log_of(path).exists():
         try:
             shutil.copyfile(_log_of(path), _log_of(copy))

@@ -18,7 +18,7 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
-from actstore.store.files import draft_of, put_in_place, sync
+from actstore.store.files import draft_of, put_in_place
 
 ROWS = 32
 TAG_BYTES = 16
@@ -118,7 +118,8 @@ class ShardWriter:
         """Let the disk work while the network does, so that `commit` has little left to wait for."""
         if self._written - self._synced > WRITE_BEHIND_BYTES:
             self._synced = self._written
-            sync(self._draft)
+            with self._draft.open("r+b") as file:
+                os.fsync(file.fileno())  # not `sync`: on macOS that also empties the drive's cache, which can wait
 
     def commit(self) -> None:
         self._append([*self._tags, _sealed(self._index.tobytes())])
