@@ -30,6 +30,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import actstore
+from actstore.store.files import write_file
 
 SIZE = 32
 SET = "mirror_confusion"
@@ -78,6 +79,13 @@ def small_network() -> Any:
 def fill(lab: actstore.Lab) -> None:
     lab.extract(small_network(), write_images(lab), "all", alias="small", size=SIZE)
     lab.analyze()
+
+
+def check_bytes(lab: actstore.Lab) -> None:
+    """a file is stored as it was given, whatever its last byte"""
+    for last in range(256):
+        write_file(path := lab.store.path / "file", content := bytes([*range(256), last]))
+        assert path.read_bytes() == content
 
 
 def check_commands(lab: actstore.Lab) -> None:
@@ -218,6 +226,7 @@ def check_limits(lab: actstore.Lab) -> None:
 CHECKS = {
     check.__name__.removeprefix("check_"): check
     for check in (
+        check_bytes,
         check_commands,
         check_battery,
         check_notebook,

@@ -73,13 +73,16 @@ def when_free(path: Path, action: Callable[[], Result]) -> Result:
 
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of files, is on the disk."""
-    if WINDOWS and path.is_dir():  # Windows cannot open a folder, and journals renames itself
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        _flush(descriptor)
-    finally:
-        os.close(descriptor)
+    if not path.is_dir():
+        # Not `os.open`: on Windows that opens it as text, and cuts off a last byte of 0x1A as an end-of-file mark.
+        with path.open("r+b", buffering=0) as file:
+            _flush(file.fileno())
+    elif not WINDOWS:  # Windows cannot open a folder, and journals renames itself
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _flush(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _flush(descriptor: int) -> None:

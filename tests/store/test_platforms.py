@@ -84,6 +84,20 @@ def test_a_program_that_keeps_the_results_open_is_explained_and_nothing_is_lost(
     assert not list(analysed.store.path.glob("*.partial*"))
 
 
+def test_a_file_that_ends_in_ctrl_z_keeps_its_last_byte(tmp_path, windows, monkeypatch):
+    """One shard in 256 does, since a shard ends in a checksum."""
+    really_open = os.open
+
+    def as_text(path, flags, *arguments):
+        if flags & os.O_RDWR:
+            Path(path).write_bytes(Path(path).read_bytes().removesuffix(b"\x1a"))
+        return really_open(path, flags, *arguments)
+
+    monkeypatch.setattr(os, "open", as_text)
+    files.write_file(tmp_path / "shard", b"\r\n\n\x1a")
+    assert (tmp_path / "shard").read_bytes() == b"\r\n\n\x1a"
+
+
 def test_elsewhere_a_refusal_is_final(tmp_path):
     attempts = []
 
