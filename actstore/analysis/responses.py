@@ -15,13 +15,6 @@ def responsive(block: Block, floor: float, groups: Sequence[slice]) -> Iterator[
         yield slab.astype(np.float64)
 
 
-def normalise(responses: np.ndarray) -> np.ndarray:
-    """Scale each unit to run from 0 to 1, in place."""
-    responses -= responses.min(axis=0)
-    responses *= 1 / responses.max(axis=0)
-    return responses
-
-
 def consecutive(groups: Sequence[Sequence[str]]) -> tuple[list[str], list[slice]]:
     """The files of all the groups, one group after another, and the rows that each then takes."""
     ends = np.cumsum([len(group) for group in groups]).tolist()

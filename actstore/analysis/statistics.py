@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,14 +11,19 @@ import numpy as np
 
 from actstore.analysis.effect import Measures, OnDistances, Statistic, pair
 from actstore.analysis.estimates import Estimate, mean_over_items, ratio
+from actstore.analysis.groups import item_groups
 from actstore.analysis.table import Table
 from actstore.errors import listing
+
+# Distances are good to this, relatively, so a smaller index is rounding error however steady it is.
+RESOLUTION = 1e-6
 
 
 class Contrast:
     """For each measure, the mean over items of ratio(d(first condition), d(second condition)).
 
     The set has the columns `item` and `condition`, and two rows for each: the pair whose distance d is taken.
+    Items that are not independent share a value in the optional column `group`.
 
     >>> Contrast(index=("upright", "inverted"))
     """
@@ -31,25 +37,32 @@ class Contrast:
         present = dict.fromkeys(table.cell(row, "condition").casefold() for row in table.rows)
         if absent := [condition for condition in conditions if condition not in present]:
             raise table.fault(f"no row has the condition {listing(absent)}; there are {listing(present)}.")
-        items, pairs = [], []
+        items, pairs = {}, []
         for item, rows in table.groups("item").items():
             chosen = {name: [row for row in rows if row["condition"].casefold() == name] for name in conditions}
             if any(chosen.values()):
-                items.append(item)
+                items[item] = [row for two in chosen.values() for row in two]
                 pairs += [pair(*table.exactly(2, two, f"item {item}, {name},")) for name, two in chosen.items()]
+        groups = item_groups(table, items)
 
         def measure(distances: np.ndarray) -> Measures:
             d = dict(zip(conditions, distances.reshape(len(items), -1).T, strict=True))
-            return {name: mean_over_items(items, ratio(d[a], d[b])) for name, (a, b) in self.measures.items()}
+            indices = {name: ratio(d[a], d[b]) for name, (a, b) in self.measures.items()}
+            return {name: _resolved(mean_over_items(list(items), own, groups)) for name, own in indices.items()}
 
         return [OnDistances(pairs, measure)]
+
+
+def _resolved(index: Estimate) -> Estimate:
+    return replace(index, p=1.0) if index.leave_one_out and abs(index.value) < RESOLUTION else index
 
 
 def from_distances(function: Callable[..., Any]) -> Statistic:
     """The statistic `function(table, distances)`, which is called for each layer and metric.
 
     It takes two DataFrames: the set's table, and the distances by file and file. It returns a number, or a Series
-    with a value for each item, or a dict of those by measure.
+    with a value for each item, or a dict of those by measure. The table's `group` column applies to a Series whose
+    index holds the table's items or files.
     """
 
     def statistic(table: Table) -> list[OnDistances]:
@@ -61,17 +74,27 @@ def from_distances(function: Callable[..., Any]) -> Statistic:
 
             result = function(pd.DataFrame(table.rows), pd.DataFrame(squareform(distances), files, files))
             measures = result if isinstance(result, Mapping) else {"index": result}
-            return {key: _estimate(value, len(files)) for key, value in measures.items()}
+            return {key: _estimate(value, table, len(files)) for key, value in measures.items()}
 
         return [OnDistances([pair(*two) for two in combinations(files, 2)], measure)]
 
     return statistic
 
 
-def _estimate(value: Any, images: int) -> Estimate:
+def _estimate(value: Any, table: Table, images: int) -> Estimate:
     import pandas as pd
 
     if np.ndim(value) == 0:
         return Estimate(np.nan if value is None else float(value), images)
-    items = pd.Series(value, dtype=float)
-    return mean_over_items([str(item) for item in items.index], items.to_numpy())
+    items = pd.Series(value)
+    names = [str(item) for item in items.index]
+    return mean_over_items(names, items.to_numpy(bool if items.dtype == bool else float), _groups(table, names))
+
+
+def _groups(table: Table, names: Sequence[str]) -> list[str] | None:
+    if table.has("group"):
+        for column in filter(table.has, ("item", "file")):
+            rows = table.groups(column)
+            if all(name in rows for name in names):
+                return [item_groups(table, {name: rows[name]})[0] for name in names]
+    return None

@@ -24,7 +24,7 @@ SLOTS = {"slot_1": -72, "slot_2": 0, "slot_3": 72}
 
 
 def mirrored(objects: Pictures, *, background: Colour | None = None) -> Design:
-    """Each object with its left-right and up-down flips, and the same again after a quarter turn."""
+    """Each object with its left-right and up-down flips, and the same again after a quarter turn: one group."""
     design = Design()
     for _, name, picture in numbered(objects, "objects"):
         framed = pasted(framing.fitted(picture, ALONE), blank(background or framing.backdrop(picture)))
@@ -32,8 +32,8 @@ def mirrored(objects: Pictures, *, background: Colour | None = None) -> Design:
             # A condition is named after the mirror's axis.
             flips = {"vertical": ImageOps.mirror(image), "horizontal": ImageOps.flip(image)}
             for condition, flipped in flips.items():
-                design.add(item, image, item=item, condition=condition)
-                design.add(f"{item}_{condition}", flipped, item=item, condition=condition)
+                design.add(item, image, group=name, item=item, condition=condition)
+                design.add(f"{item}_{condition}", flipped, group=name, item=item, condition=condition)
     return design
 
 
@@ -85,6 +85,7 @@ def objects_in_scenes(objects: Pictures, scenes: Pictures, rows: Sequence[Row]) 
     """Each object at the centre of a congruent scene, of an incongruent one, and of plain grey.
 
     `rows` have the columns `file` (an object), `label` (its class), `congruent` and `incongruent` (scenes).
+    A `group` column is passed on, for objects that are not independent because they share their scenes.
     """
     _check_pairings(objects, scenes, rows)
     design, grey = Design(), blank(MID_GREY)
@@ -102,6 +103,7 @@ def objects_in_scenes(objects: Pictures, scenes: Pictures, rows: Sequence[Row]) 
                 item=item,
                 condition=condition,
                 label=row["label"],
+                **({"group": row["group"]} if "group" in row else {}),
             )
     return design
 
