@@ -15,6 +15,7 @@ import numpy as np
 
 from actstore.analysis.effect import Measures, OnUnits
 from actstore.analysis.estimates import Estimate, mean, over_items, ratio
+from actstore.analysis.groups import item_groups
 from actstore.analysis.responses import responsive
 from actstore.analysis.table import Table
 from actstore.query.scan import Block
@@ -41,7 +42,10 @@ class Band:
 
 @dataclass(frozen=True)
 class Tetrads:
-    """The mean of ratio(|r12 - r21|, |r11 - r22|) where |r11 + r22 - r12 - r21| is at or above `percentile`."""
+    """The mean of ratio(|r12 - r21|, |r11 - r22|) where |r11 + r22 - r12 - r21| is at or above `percentile`.
+
+    The percentile is that of the whole set: it is not found again when a group is left out for the interval.
+    """
 
     percentile: int
 
@@ -57,10 +61,10 @@ class Tetrads:
                     row for row in rows if (table.level(row, "a", LEVELS), table.level(row, "b", LEVELS)) == (a, b)
                 ]
                 corners[corner, column] = place[table.exactly(1, found, f"item {item}, a={a}, b={b},")[0]]
-        return [OnUnits(partial(self._measure, list(items), files, corners))]
+        return [OnUnits(partial(self._measure, list(items), item_groups(table, items), files, corners))]
 
     def _measure(
-        self, items: Sequence[str], files: Sequence[str], corners: np.ndarray, units: Units
+        self, items: Sequence[str], groups: Sequence[str], files: Sequence[str], corners: np.ndarray, units: Units
     ) -> dict[str, Measures]:
         bands = crowded = {layer: Band(floor) for layer, floor in units.floors.items()}
         while crowded:
@@ -70,7 +74,7 @@ class Tetrads:
                 layer: band for layer, band in bands.items() if band.count > MOST_SORTED and band.width > NARROWEST
             }
         totals = units.total(partial(_strongest, corners), files, bands, _merge)
-        return {layer: {"index": _index(items, bands[layer], *total)} for layer, total in totals.items()}
+        return {layer: {"index": _index(items, groups, bands[layer], *total)} for layer, total in totals.items()}
 
     def _narrow(self, band: Band, histogram: np.ndarray) -> Band:
         counts, everything = histogram[:BINS], int(histogram[BINS])
@@ -131,8 +135,8 @@ def _merge(first: Strongest, second: Strongest) -> Strongest:
     return first[0] + second[0], within
 
 
-def _index(items: Sequence[str], band: Band, above: np.ndarray, within: np.ndarray) -> Estimate:
+def _index(items: Sequence[str], groups: Sequence[str], band: Band, above: np.ndarray, within: np.ndarray) -> Estimate:
     within = within[np.argsort(-within[:, 0])]
     reached = within[within[:, 4].cumsum() >= band.wanted, 0]
     kept = within[within[:, 0] >= reached[0]] if reached.size else within
-    return over_items(items, above + _by_item(kept, len(items)), mean)
+    return over_items(items, above + _by_item(kept, len(items)), mean, groups=groups)

@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from actstore.analysis.effect import Measures, OnDistances, Published, pair
-from actstore.analysis.estimates import mean, over_items, ratio
+from actstore.analysis.estimates import over_blocks, quotient, ratio
+from actstore.analysis.groups import Replicated, blocks, kept
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.study import Experiment
 from actstore.analysis.table import Row, Table
 from actstore.stimuli.design import Design
 from actstore.stimuli.drawing.geometry import Points, box, closed, ellipse, points, resample
-from actstore.stimuli.drawing.raster import picture, trace
+from actstore.stimuli.drawing.raster import trace
 from actstore.studies.jacob2021._table1 import RANDOM
+from actstore.studies.jacob2021._view import View
 
 
 class Figure(NamedTuple):
@@ -49,34 +51,36 @@ FIGURES = {
 
 
 def hierarchical_figures(rng: np.random.Generator, quick: bool) -> Design:
-    """Every shape at the global scale, built of eight copies of every shape at the local scale."""
+    """In each replicate, every one of three shapes is built of eight copies of every one of the same three."""
     design = Design()
-    large, small = rng.uniform(54, 60), rng.uniform(8, 9.5)
-    for outer, inner in product(list(FIGURES)[: 4 if quick else None], repeat=2):
-        lines = [large * at + small * line for at in FIGURES[outer].places for line in FIGURES[inner].lines]
-        design.add(f"{outer}_of_{inner}", picture(trace(*lines, width=3)), global_shape=outer, local_shape=inner)
+    for replicate in range(1, 5 if quick else 21):
+        # A lean of much more would turn a square into a diamond, and an N into a Z.
+        view = View.random(rng, size=(0.85, 1.08), lean=10, shift=8)
+        large, small, width = 57, rng.uniform(8, 9.5), rng.uniform(2, 3.5)
+        for outer, inner in product(rng.permutation(list(FIGURES))[: 2 if quick else 3].tolist(), repeat=2):
+            lines = [large * at + small * line for at in FIGURES[outer].places for line in FIGURES[inner].lines]
+            image = view.on_black(trace(*map(view.place, lines), width=width))
+            name = f"{replicate:02}_{outer}_of_{inner}"
+            design.add(name, image, replicate=replicate, global_shape=outer, local_shape=inner)
     return design
 
 
 def global_against_local_change(table: Table) -> list[OnDistances]:
-    """ratio(mean d of pairs that differ only globally, only locally). Each figure is an item, with its own pairs."""
+    """ratio(mean d of pairs that differ only globally, only locally). A shape is left out at both scales at once."""
     table.require("global_shape", "local_shape")
-    files = sorted({row["file"] for row in table.rows})
-    place = {file: position for position, file in enumerate(files)}
     changes = [
         _differing(table, "global_shape", "local_shape"),
         _differing(table, "local_shape", "global_shape"),
     ]
     pairs = [(a["file"], b["file"]) for change in changes for a, b in change]
-    is_local = np.repeat([0, 1], [len(change) for change in changes])
-    ends = np.array([[place[file] for file in two] for two in pairs])
+    is_local = np.arange(len(pairs)) >= len(changes[0])
+    left_out = blocks(table, "global_shape", "local_shape")
+    staying = kept(left_out, pairs)
 
     def measure(distances: np.ndarray) -> Measures:
-        defined = ~np.isnan(distances)
-        sums = np.zeros((len(files), 2, 2))
-        for end in ends.T:
-            np.add.at(sums, (end, is_local), np.column_stack([np.where(defined, distances, 0), defined]))
-        return {"index": over_items(files, sums.reshape(-1, 4), lambda s: ratio(mean(s[..., :2]), mean(s[..., 2:])))}
+        counted = (staying & kind & ~np.isnan(distances) for kind in (~is_local, is_local))
+        means = (quotient(chosen @ np.nan_to_num(distances), chosen.sum(axis=1)) for chosen in counted)
+        return {"index": over_blocks(left_out, ratio(*means))}
 
     return [OnDistances([pair(*two) for two in pairs], measure)]
 
@@ -94,9 +98,9 @@ GLOBAL_ADVANTAGE = Experiment(
     name="global_advantage",
     question="Does a figure's overall shape matter more than the shape of its elements?",
     stimuli=hierarchical_figures,
-    statistic=global_against_local_change,
+    statistic=Replicated(global_against_local_change),
     brain=Published(0.0975, "Jacob & Arun 2020"),
-    version="1",
+    version="2",
 )
 
 

@@ -16,7 +16,7 @@ from actstore.studies.jacob2021.drawings.objects import grey_objects
 
 
 def mirrored_objects(rng: np.random.Generator, quick: bool) -> Design:
-    return photographs.mirrored(grey_objects(3 if quick else 50, rng), background=BLACK)
+    return photographs.mirrored(grey_objects(3 if quick else 24, rng), background=BLACK)
 
 
 MIRROR_CONFUSION = Experiment(
@@ -26,7 +26,7 @@ MIRROR_CONFUSION = Experiment(
     statistic=Contrast(index=("horizontal", "vertical")),
     brain=Published(0.057, "Rollenhagen & Olson 2000"),
     caveat="Drawings stand in for photographs of objects.",
-    version="1",
+    version="2",
 )
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from actstore.analysis.effect import Measures, OnUnits, Published
-from actstore.analysis.estimates import Estimate, co_moments, over_items, quotient, slope
+from actstore.analysis.estimates import Estimate, co_moments, over_blocks, quotient, slope
+from actstore.analysis.groups import blocks, kept
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.responses import consecutive, responsive
 from actstore.analysis.study import Experiment
@@ -29,14 +31,17 @@ SAME_FOR_ALL_IMAGES = 0.95
 
 
 def objects_alone_and_together(rng: np.random.Generator, quick: bool) -> Design:
-    objects, displays = (4, 6) if quick else (49, 200)
+    objects, displays = (4, 6) if quick else (20, 40)
     return photographs.multiple_objects(
         grey_objects(objects, rng), rng, pairs=displays, triplets=displays, background=BLACK
     )
 
 
 def slopes_on_the_sum(table: Table) -> list[OnUnits]:
-    """The slope of the response to a display on the sum of the responses to its objects alone."""
+    """The slope of the response to a display on the sum of the responses to its objects alone.
+
+    Displays share their objects, so for the interval each object is left out, with every image that shows it.
+    """
     table.require(*SLOTS)
     contents = {row["file"]: [(slot, row[slot]) for slot in SLOTS if row[slot]] for row in table.rows}
     alone = {objects[0]: file for file, objects in sorted(contents.items()) if len(objects) == 1}
@@ -51,6 +56,8 @@ def slopes_on_the_sum(table: Table) -> list[OnUnits]:
             if (slot, name) not in alone:
                 raise table.fault(f"{file} has object {name} in {slot}, where no image shows it alone.")
             row[singles.index(alone[slot, name])] = 1
+    left_out = blocks(table, *SLOTS)
+    measures = partial(_measures, members, singles, displays, left_out)
 
     def measure(units: Units) -> dict[str, Measures]:
         # Early layers have no unit that sees all the slots, and there the displays need not be read.
@@ -59,7 +66,7 @@ def slopes_on_the_sum(table: Table) -> list[OnUnits]:
         totals = units.total(partial(_sums, slots, members), singles + displays, floors)
         undefined = {name: Estimate(np.nan, 0) for name in (*MEASURES, "image_correlation")}
         return dict.fromkeys(counts, undefined) | {
-            layer: _measures(total, members, displays, counts[layer]) for layer, total in totals.items()
+            layer: measures(total, counts[layer]) for layer, total in totals.items()
         }
 
     return [OnUnits(measure)]
@@ -83,18 +90,28 @@ def _sums(slots: Sequence[slice], members: np.ndarray, block: Block, floor: floa
     return np.concatenate([moments.ravel(), sums, dots.ravel()])
 
 
-def _measures(total: np.ndarray, members: np.ndarray, displays: Sequence[str], units: int) -> Measures:
-    singles = members.shape[1]
-    moments, sums, dots = np.split(total, np.cumsum([6 * len(displays), singles]))
+def _measures(
+    members: np.ndarray,
+    singles: Sequence[str],
+    displays: Sequence[str],
+    left_out: Mapping[str, set[str]],
+    total: np.ndarray,
+    units: int,
+) -> Measures:
+    moments, sums, dots = np.split(total, np.cumsum([6 * len(displays), len(singles)]))
     found = {}
     for name, objects in MEASURES.items():
         chosen = np.flatnonzero(members.sum(axis=1) == objects)
-        found[name] = over_items([displays[row] for row in chosen.tolist()], moments.reshape(-1, 6)[chosen], slope)
-    covariance = dots.reshape(singles, singles) - np.outer(sums, sums) / units
+        files, own = [displays[row] for row in chosen.tolist()], moments.reshape(-1, 6)[chosen]
+        slopes = slope(kept(left_out, [[file] for file in files]) @ own)
+        found[name] = replace(over_blocks(left_out, slopes), items=dict(zip(files, slope(own).tolist(), strict=True)))
+    covariance = dots.reshape(len(singles), -1) - np.outer(sums, sums) / units
     spread = np.sqrt(covariance.diagonal().clip(0))
-    correlations = quotient(covariance, np.outer(spread, spread))[np.triu_indices(singles, 1)]
-    defined = correlations[~np.isnan(correlations)]
-    return found | {"image_correlation": Estimate(float(defined.mean()) if defined.size else np.nan, units)}
+    correlations = np.triu(quotient(covariance, np.outer(spread, spread)), 1)
+    defined = np.triu(~np.isnan(correlations), 1)
+    staying = kept(left_out, [[file] for file in singles]).astype(float)
+    means = quotient(*(np.vecdot(staying @ matrix, staying) for matrix in (np.nan_to_num(correlations), defined)))
+    return found | {"image_correlation": over_blocks(left_out, means)}
 
 
 def _nearer_mean_than_sum(objects: int) -> Callable[[float], float]:
@@ -108,7 +125,7 @@ MULTIPLE_OBJECTS = Experiment(
     statistic=slopes_on_the_sum,
     brain=Published({"pair_slope": 0.5, "triplet_slope": 0.33}, "Zoccolan, Cox & DiCarlo 2005"),
     caveat="Drawings stand in for photographs of objects.",
-    version="1",
+    version="2",
 )
 
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import combinations, product
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations, cycle, islice, product
 
 import numpy as np
+import scipy
 
 from actstore.analysis.effect import Measures, OnDistances, Published
-from actstore.analysis.estimates import Estimate, co_moments, pearson
+from actstore.analysis.estimates import co_moments, over_blocks, pearson
+from actstore.analysis.groups import Replicated, blocks, kept
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.statistics import Contrast
 from actstore.analysis.study import Experiment
 from actstore.analysis.table import Table
 from actstore.stimuli.design import Design
 from actstore.stimuli.drawing.geometry import Points, points, spline, stretch, symmetric
-from actstore.stimuli.drawing.raster import SIZE, Mask, X, Y, fill, picture
+from actstore.stimuli.drawing.raster import Mask, X, Y, fill, picture
+from actstore.studies.jacob2021._view import View
 
-GAP = 8
 NECK = 20
 
 # Right-hand outlines from the tip to the neck (heads) and on from the neck (bodies). The neck is at y = 0.
@@ -70,19 +72,27 @@ MODELS: dict[str, Callable[[str, str, str, str], list[Term]]] = {
 def cut_objects(rng: np.random.Generator, quick: bool) -> Design:
     """A gap at the neck, or through the body where a gap removes as much."""
     design = Design()
-    for number, (body, head) in enumerate(list(product(BODIES, HEADS))[: 3 if quick else None]):
-        neck = int(rng.integers(-36, -28))
+    for number, (body, head) in enumerate(islice(cycle(product(BODIES, HEADS)), 3 if quick else 48), start=1):
+        view, item = View.random(rng, size=(0.75, 1), lean=180, shift=8), f"{number:02}_{head}_{body}"
         half = stretch(np.append(HEADS[head], BODIES[body]), rng.uniform(0.9, 1.15), rng.uniform(0.95, 1.05))
-        whole = fill(symmetric(half) + 1j * neck)
-        removed = {row: np.sum((whole * _gap(row)) ** 2) for row in [neck, *range(neck + 40, SIZE // 2)]}
-        at_neck = removed.pop(neck)
-        cuts = {"natural": neck, "unnatural": min(removed, key=lambda row: abs(removed[row] - at_neck))}
-        # Every other object stands on its head, so that neither kind of cut is always the upper one.
-        item, way_up = f"{head}_{body}", (-1) ** number
-        for condition, row in cuts.items():
-            for name, mask in {"whole": whole, condition: whole * ~_gap(row)}.items():
-                design.add(f"{item}_{name}", picture(1 - mask[::way_up]), item=item, condition=condition)
+        neck = -(half.imag.min() + half.imag.max()) / 2
+        whole = fill(view.place(symmetric(half) + 1j * neck))
+        for condition, gap in _equal_gaps(whole, view, neck, rng.uniform(7, 10)).items():
+            for name, mask in {"whole": whole, condition: whole * (1 - gap)}.items():
+                design.add(f"{item}_{name}", view.on_white(mask), item=item, condition=condition)
     return design
+
+
+def _equal_gaps(whole: Mask, view: View, neck: float, width: float) -> dict[str, Mask]:
+    along = view.pixels().imag - neck
+
+    def removed(place: float) -> float:
+        return float(np.sum((whole * view.band(along - place, width)) ** 2))
+
+    at_neck = removed(0)
+    # A body is wider than its neck at 30 from it, and has ended by 140.
+    in_body = scipy.optimize.brentq(lambda place: removed(place) - at_neck, 30, 140, xtol=1e-3)
+    return {"natural": view.band(along, width), "unnatural": view.band(along - in_body, width)}
 
 
 def recombined_objects(rng: np.random.Generator, quick: bool) -> Design:
@@ -101,10 +111,6 @@ def recombined_objects(rng: np.random.Generator, quick: bool) -> Design:
     return design
 
 
-def _gap(row: int) -> np.ndarray:
-    return abs(Y - row) < GAP / 2
-
-
 def _lobe(left: tuple[Points, bool], right: tuple[Points, bool], rng: np.random.Generator) -> Mask:
     """The lower half of an hourglass. All have one neck and one flat end, so any two halves join smoothly."""
     sides = []
@@ -115,33 +121,44 @@ def _lobe(left: tuple[Points, bool], right: tuple[Points, bool], rng: np.random.
 
 
 def sum_over_parts(table: Table) -> list[OnDistances]:
-    """r(natural) - r(unnatural), where r is that of observed and fitted d among the objects common to both."""
+    """r(natural) - r(unnatural), where r is that of observed and fitted d among the objects common to both.
+
+    For the interval each part is left out, with every object that has it, and the models are fitted again.
+    """
     table.require("cut", "part_1", "part_2")
-    cuts = [_Cut(table, cut) for cut in CUTS]
+    left_out = blocks(table, "part_1", "part_2")
+    cuts = [_Cut(table, cut, left_out) for cut in CUTS]
 
     def measure(distances: np.ndarray) -> Measures:
         observed = np.split(distances, [len(cuts[0].pairs)])
         fits = {name: [cut.fit(name, d) for cut, d in zip(cuts, observed, strict=True)] for name in MODELS}
-        return {name: Estimate(r[0] - r[1], int(cuts[0].common.sum())) for name, r in fits.items()}
+        return {name: over_blocks(left_out, r[0] - r[1]) for name, r in fits.items()}
 
     return [OnDistances([([a], [b]) for cut in cuts for a, b in cut.pairs], measure)]
 
 
 class _Cut:
-    def __init__(self, table: Table, cut: str) -> None:
+    def __init__(self, table: Table, cut: str, left_out: Mapping[str, set[str]]) -> None:
         rows = [row for row in table.rows if table.level(row, "cut", CUTS) == cut]
         objects = sorted((table.cell(row, "part_1"), table.cell(row, "part_2"), row["file"]) for row in rows)
         self.pairs = [(first[2], second[2]) for first, second in combinations(objects, 2)]
         parts = [(*first[:2], *second[:2]) for first, second in combinations(objects, 2)]
-        self.common = np.array([a == b and c == d for a, b, c, d in parts])
-        if self.common.sum() < 3:
+        common = np.array([a == b and c == d for a, b, c, d in parts])
+        if common.sum() < 3:
             raise table.fault(f"the {cut} cut needs at least three objects whose part_1 is their part_2.")
+        self._subsets = [(staying, staying & common) for staying in kept(left_out, self.pairs)]
         # The rows of each model's hat matrix that give the fitted distances of the common pairs.
         designs = {name: _design([terms(*four) for four in parts]) for name, terms in MODELS.items()}
-        self._hats = {name: x[self.common] @ np.linalg.pinv(x, rcond=1e-10) for name, x in designs.items()}
+        self._hats = {
+            name: [x[scored] @ np.linalg.pinv(x[fitted], rcond=1e-10) for fitted, scored in self._subsets]
+            for name, x in designs.items()
+        }
 
-    def fit(self, model: str, distances: np.ndarray) -> float:
-        return float(pearson(co_moments(distances[self.common], self._hats[model] @ distances)))
+    def fit(self, model: str, distances: np.ndarray) -> np.ndarray:
+        """r in the whole set, and without each block."""
+        subsets = zip(self._subsets, self._hats[model], strict=True)
+        moments = [co_moments(distances[scored], hat @ distances[fitted]) for (fitted, scored), hat in subsets]
+        return pearson(np.array(moments))
 
 
 def _design(equations: Sequence[Sequence[Term]]) -> np.ndarray:
@@ -161,7 +178,7 @@ PART_CUT = Experiment(
     stimuli=cut_objects,
     statistic=Contrast(index=("unnatural", "natural")),
     brain=Published(0.071, "Xu & Singh 2002"),
-    version="1",
+    version="2",
 )
 
 
@@ -169,9 +186,9 @@ PART_SUM = Experiment(
     name="part_sum",
     question="Are distances between objects better explained by their natural parts than by unnatural ones?",
     stimuli=recombined_objects,
-    statistic=sum_over_parts,
+    statistic=Replicated(sum_over_parts),
     brain=Published(0.16, "Pramod & Arun 2016"),
-    version="1",
+    version="2",
 )
 
 

@@ -2,62 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from actstore.analysis.effect import Published
+from actstore.analysis.effect import OnDistances, Published
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.statistics import Contrast
 from actstore.analysis.study import Experiment
+from actstore.analysis.table import Table
 from actstore.stimuli.design import Design
-from actstore.stimuli.drawing.geometry import ellipse
-from actstore.stimuli.drawing.raster import Mask, X, Y, fill, picture
-
-# The square's grey is midway between ground and disc, so hiding a corner changes as much as cutting it.
-SQUARE, DISC = 127 / 255, 254 / 255
+from actstore.stimuli.drawing.raster import picture
+from actstore.studies.jacob2021._view import View
 
 
 class Layout(NamedTuple):
-    """A square and a disc, each centred in its mask. They move by `step` (down, across), in opposite ways."""
+    """A square, and a disc over one of its corners.
 
-    square: Mask
-    disc: Mask
-    step: np.ndarray
+    Each is centred in an image of whole grey levels, so that changes which should be equal are so exactly. They move
+    from `centre` in opposite ways: by `step` to overlap, and by `stride` more to come apart.
+    """
 
-    def corner(self, side: int) -> Mask:
-        """The part of the square under the disc (1), or the opposite corner (-1)."""
-        return self.square * _moved(self.disc, 2 * self.step)[::side, ::side]
+    square: np.ndarray
+    disc: np.ndarray
+    centre: complex
+    step: complex
+    stride: complex
 
-    def draw(self, square: Mask, *, apart: bool = False, square_in_front: bool = False) -> Image.Image:
-        step = self.step + 18 * np.sign(self.step) * apart
-        near, disc = _moved(square, -step), _moved(self.disc, step)
-        hidden = _moved(self.square, -step) * disc
-        return picture(SQUARE * near + DISC * disc - (DISC if square_in_front else SQUARE) * hidden)
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> Layout:
+        view = View.random(rng, size=(22, 28), lean=180, shift=4)
+        centred = view._replace(centre=0)
+        pixels, level = centred.pixels(), round(127 * view.contrast)
+        square = centred.band(pixels.real, 2) * centred.band(pixels.imag, 2)
+        disc = centred.band(np.abs(pixels), 2 * rng.uniform(1, 1.08))
+        step = complex(*rng.uniform(0.48, 0.56, 2))
+        places = np.round([view.centre, step * view.pose, (0.5 + 0.5j) * view.pose])
+        return cls(np.rint(level * square), np.rint(level * disc), *places.tolist())
+
+    def notched(self, side: int) -> np.ndarray:
+        """The square without the corner that is under the disc (1), or without the opposite one (-1)."""
+        return self.square - np.minimum(self.square, _moved(self.disc, 2 * self.step))[::side, ::side]
+
+    def draw(self, square: np.ndarray, *, strides: int = 0, square_in_front: bool = False) -> Image.Image:
+        """The square's grey is midway between ground and disc, so hiding a corner changes as much as cutting it."""
+        step = self.step + strides * self.stride
+        square, disc = _moved(square, self.centre - step), _moved(self.disc, self.centre + step)
+        return picture((square + 2 * disc - (2 if square_in_front else 1) * np.minimum(square, disc)) / 255)
 
 
 def hidden_and_notched(rng: np.random.Generator, quick: bool) -> Design:
-    """Apart against overlapping; and apart against apart with the hidden corner really missing."""
+    """Two shapes apart, against the same overlapping, and against the hidden corner really missing.
+
+    To overlap, the shapes must move. In the paper's `control` they stay put, and in `moved` they move as far, outwards.
+    """
     design = Design()
-    for item, layout in _layouts(rng, quick):
-        apart = layout.draw(layout.square, apart=True)
-        notched = layout.draw(layout.square - layout.corner(1), apart=True)
-        changes = {"occluded": ("overlapping", layout.draw(layout.square)), "control": ("notched", notched)}
-        _add_pairs(design, item, ("apart", apart), changes)
+    for item in range(1, 4 if quick else 25):
+        layout = Layout.random(rng)
+        changes = {
+            "occluded": ("overlapping", layout.draw(layout.square)),
+            "control": ("notched", layout.draw(layout.notched(1), strides=1)),
+            "moved": ("notched_and_moved", layout.draw(layout.notched(1), strides=2)),
+        }
+        _add_pairs(design, item, ("apart", layout.draw(layout.square, strides=1)), changes)
     return design
 
 
 def swapped_and_notched(rng: np.random.Generator, quick: bool) -> Design:
     """The square in front against the disc in front; and against the same bite out of the far corner."""
     design = Design()
-    for item, layout in _layouts(rng, quick):
-        in_front = layout.draw(layout.square, square_in_front=True)
-        notched = layout.draw(layout.square - layout.corner(-1), square_in_front=True)
+    for item in range(1, 4 if quick else 25):
+        layout = Layout.random(rng)
+        notched = layout.draw(layout.notched(-1), square_in_front=True)
         changes = {"occluded": ("behind", layout.draw(layout.square)), "control": ("notched", notched)}
-        _add_pairs(design, item, ("in_front", in_front), changes)
+        _add_pairs(design, item, ("in_front", layout.draw(layout.square, square_in_front=True)), changes)
     return design
 
 
@@ -66,30 +85,29 @@ def _add_pairs(
 ) -> None:
     for condition, changed in changes.items():
         for name, image in (standard, changed):
-            design.add(f"{item}_{name}", image, item=item, condition=condition)
+            design.add(f"{item:02}_{name}", image, item=item, condition=condition)
 
 
-def _layouts(rng: np.random.Generator, quick: bool) -> Iterator[tuple[int, Layout]]:
-    """The disc at each of the four corners, in a larger and a smaller display."""
-    kinds = islice(product((34, 26), (1, -1), (1, -1)), 3 if quick else None)
-    for item, (size, down, across) in enumerate(kinds, start=1):
-        half = size + rng.integers(4)
-        square = ((abs(X) < half) & (abs(Y) < half)).astype(np.float32)
-        step = np.rint(half * rng.uniform(0.48, 0.56, 2)).astype(int) * (down, across)
-        yield item, Layout(square, fill(ellipse(0, 0, half * rng.uniform(1, 1.08))), step)
+def _moved(levels: np.ndarray, step: complex) -> np.ndarray:
+    return np.roll(levels, (int(step.imag), int(step.real)), axis=(0, 1))
 
 
-def _moved(mask: Mask, step: np.ndarray) -> Mask:
-    return np.roll(mask, tuple(step), axis=(0, 1))
+def hidden_against_notched(table: Table) -> list[OnDistances]:
+    """The paper's `index`, which rises with mere tolerance to position; and `equal_motion`, if the set allows it."""
+    table.require("item", "condition")
+    measures = {"index": ("control", "occluded")}
+    if any(table.cell(row, "condition").casefold() == "moved" for row in table.rows):
+        measures["equal_motion"] = ("moved", "occluded")
+    return Contrast(**measures)(table)
 
 
 OCCLUSION = Experiment(
     name="occlusion",
     question="Does a partly hidden shape look more like the whole shape than a notched one does?",
     stimuli=hidden_and_notched,
-    statistic=Contrast(index=("control", "occluded")),
-    brain=Published(0.67, "Rensink & Enns 1998"),
-    version="1",
+    statistic=hidden_against_notched,
+    brain=Published({"index": 0.67, "equal_motion": 0.67}, "Rensink & Enns 1998"),
+    version="2",
 )
 
 
@@ -99,9 +117,9 @@ DEPTH_ORDER = Experiment(
     stimuli=swapped_and_notched,
     statistic=Contrast(index=("control", "occluded")),
     brain=Published(0.60, "Rensink & Enns 1998"),
-    version="1",
+    version="2",
 )
 
 
-OCCLUSION_PROPERTY = Property("Occlusion", [Criterion("occlusion")], place=10)
+OCCLUSION_PROPERTY = Property("Occlusion", [Criterion("occlusion"), Criterion("occlusion", "equal_motion")], place=10)
 DEPTH_ORDER_PROPERTY = Property("Depth ordering", [Criterion("depth_order")], place=11)

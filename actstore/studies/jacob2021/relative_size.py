@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import cycle, islice, product
 
 import numpy as np
 
@@ -14,21 +14,28 @@ from actstore.stimuli.drawing.notation import figure
 from actstore.stimuli.drawing.raster import fill, picture
 from actstore.studies.jacob2021._table1 import RANDOM, TRAINED
 from actstore.studies.jacob2021._tetrads import Tetrads
+from actstore.studies.jacob2021._view import View
 from actstore.studies.jacob2021.drawings import catalogue
 
 
 def growing_parts(rng: np.random.Generator, quick: bool) -> Design:
     """Tetrads: parts `a` and `b` are each small or large. Both grow by one factor from their joint."""
     design = Design()
-    for item, entry in list(catalogue("two_parts").items())[: 4 if quick else None]:
-        large = rng.uniform(0.85, 1)
-        scales = {1: large / rng.uniform(1.7, 2), 2: large}
+    for number, (name, entry) in enumerate(islice(cycle(catalogue("two_parts").items()), 4 if quick else 72), start=1):
+        view, item = View.random(rng, size=(0.8, 1), lean=180, shift=8), f"{number:02}_{name}"
+        scales = {1: 1 / rng.uniform(1.7, 2), 2: 1}
         first, second = (
-            {size: fill(*(scale * outline for outline in figure(entry[part], rng))) for size, scale in scales.items()}
+            {
+                size: fill(*(view.place(scale * outline) for outline in figure(entry[part], rng)))
+                for size, scale in scales.items()
+            }
             for part in "ab"
         )
+        # Whole grey levels and no overlap at the joint make the parts add exactly, so pixels have no interaction.
+        free, white = 1 - np.maximum(*first.values()), np.floor(255 * view.contrast)
         for a, b in product(scales, repeat=2):
-            design.add(f"{item}_{a}{b}", picture(np.maximum(first[a], second[b])), item=item, a=a, b=b)
+            levels = np.floor(white * first[a]) + np.floor(white * np.minimum(second[b], free))
+            design.add(f"{item}_{a}{b}", picture(levels / 255), item=item, a=a, b=b)
     return design
 
 
@@ -38,7 +45,7 @@ RELATIVE_SIZE = Experiment(
     stimuli=growing_parts,
     statistic=Tetrads(percentile=93),
     brain=Published(0.39, "Vighneshvel & Arun 2015"),
-    version="1",
+    version="2",
 )
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from PIL import Image
 
 from actstore.analysis.effect import Measures, OnDistances, OnUnits, Pair, Published
-from actstore.analysis.estimates import Estimate, mean_over_items, ratio
+from actstore.analysis.estimates import Estimate, difference_of_shares, mean_over_items, ratio
+from actstore.analysis.groups import item_groups
 from actstore.analysis.imagenet import CLASSES, imagenet_class
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.study import Experiment
@@ -25,20 +26,25 @@ from actstore.studies.jacob2021.drawings import catalogue
 from actstore.studies.jacob2021.drawings.objects import OBJECTS, draw_object
 
 SWAPS = [("sky", "kitchen"), ("meadow", "underwater"), ("street", "sea"), ("savanna", "room")]
+# How often each object is drawn, each time anew and with another partner.
+DRAWINGS = 3
 SCENES = ("congruent", "incongruent")
 
 
 def objects_in_swapped_scenes(rng: np.random.Generator, quick: bool) -> Design:
-    """Objects go in twos and swap scenes, so that every scene is congruent once and incongruent once."""
+    """Objects go in groups of two and swap scenes, so that every scene is congruent once and incongruent once."""
     objects, scenes, rows = {}, {}, []
-    for kinds in SWAPS[: 2 if quick else None]:
+    for kinds in SWAPS[:2] if quick else SWAPS * DRAWINGS:
         residents = [[name for name in OBJECTS if OBJECTS[name].get("scene") == kind] for kind in kinds]
-        for couple in list(zip(*residents, strict=True))[: 1 if quick else None]:
+        couples = list(zip(*(rng.permutation(names).tolist() for names in residents), strict=True))
+        for couple in couples[: 1 if quick else None]:
+            group = len(rows) // 2 + 1
             for name, other in (couple, couple[::-1]):
-                objects[name] = draw_object(name, rng)
-                scenes[name] = draw_scene(OBJECTS[name]["scene"], rng)
-                label = str(OBJECTS[name]["label"])
-                rows.append({"file": name, "label": label, "congruent": name, "incongruent": other})
+                own, label = f"{name}_{group}", str(OBJECTS[name]["label"])
+                objects[own] = draw_object(name, rng)
+                scenes[own] = draw_scene(OBJECTS[name]["scene"], rng)
+                shown = {"congruent": own, "incongruent": f"{other}_{group}"}
+                rows.append({"file": own, "label": label, "group": str(group)} | shown)
     return objects_in_scenes(objects, scenes, rows)
 
 
@@ -54,6 +60,7 @@ def recognition_in_scenes(table: Table) -> list[OnDistances | OnUnits]:
     """Accuracy at the classifier in each kind of scene, and at each layer how far a scene moves its object."""
     table.require("item", "condition", "label")
     items = table.groups("item")
+    groups = dict(zip(items, item_groups(table, items), strict=True))
     files, labels, compared = [], [], []
     pairs: list[Pair] = []
     for item, rows in items.items():
@@ -73,26 +80,27 @@ def recognition_in_scenes(table: Table) -> list[OnDistances | OnUnits]:
             return {}
         logits = units.activations.read(model.output, files)
         rank = (~(logits < logits[np.arange(len(files)), labels, None])).sum(axis=1).reshape(-1, 2)
-        return {model.output: _accuracies(list(items), rank, 1) | _accuracies(list(items), rank, 5)}
+        return {model.output: _accuracies(groups, rank, 1) | _accuracies(groups, rank, 5)}
 
     def distance(distances: np.ndarray) -> Measures:
         congruent, incongruent = distances.reshape(-1, 2).T
-        return {"distance": mean_over_items(compared, ratio(incongruent, congruent))}
+        return {"distance": mean_over_items(compared, ratio(incongruent, congruent), [groups[i] for i in compared])}
 
     return [OnUnits(recognition), *([OnDistances(pairs, distance)] if pairs else [])]
 
 
-def _accuracies(items: Sequence[str], rank: np.ndarray, top: int) -> Measures:
+def _accuracies(group_of: Mapping[str, str], rank: np.ndarray, top: int) -> Measures:
     """`p` is the chance of so few incongruent hits, were each as likely as a congruent one."""
     from scipy.special import bdtr  # the binomial distribution function
 
-    congruent, incongruent = (rank <= top).astype(float).T
+    items, groups = list(group_of), list(group_of.values())
+    congruent, incongruent = (rank <= top).T
     count, rate = len(items), congruent.mean()
     p = bdtr(int(incongruent.sum()), count, rate)
     return {
-        f"top{top}_drop": mean_over_items(items, congruent - incongruent),
-        f"top{top}_congruent": mean_over_items(items, congruent),
-        f"top{top}_incongruent": mean_over_items(items, incongruent),
+        f"top{top}_drop": difference_of_shares(items, congruent, incongruent, groups),
+        f"top{top}_congruent": mean_over_items(items, congruent, groups),
+        f"top{top}_incongruent": mean_over_items(items, incongruent, groups),
         f"top{top}_p": Estimate(float(p), count),
     }
 
@@ -104,7 +112,7 @@ SCENE_INCONGRUENCE = Experiment(
     statistic=recognition_in_scenes,
     brain=Published({"top1_drop": 0.135}, "Davenport & Potter 2004 (0.14); Munneke et al. 2013 (0.13)"),
     caveat="Drawings stand in for photographs of objects and scenes.",
-    version="1",
+    version="2",
 )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import cycle, islice
+
 import numpy as np
 
 from actstore.analysis.effect import Published
@@ -11,8 +13,7 @@ from actstore.analysis.study import Experiment
 from actstore.stimuli.design import Design
 from actstore.stimuli.drawing.geometry import Points, closed, spline, turn
 from actstore.stimuli.drawing.raster import picture, trace
-
-LINE_WIDTH = 4
+from actstore.studies.jacob2021._view import View
 
 # The edge lengths along the three axes, and the size of the top face relative to the bottom one.
 SOLIDS = {"cuboid": ((1.7, 0.9, 0.9), 1.0), "cube": ((1, 1, 1), 1.0), "frustum": ((1.2, 1.2, 1), 0.7)}
@@ -21,30 +22,33 @@ SOLIDS = {"cuboid": ((1.7, 0.9, 0.9), 1.0), "cube": ((1, 1, 1), 1.0), "frustum":
 def solids_and_flat_figures(rng: np.random.Generator, quick: bool) -> Design:
     """An outline with the Y of its nearest or its furthest corner; the Ys alone; the Ys in an oval."""
     design = Design()
-    for item, (edges, taper) in list(SOLIDS.items())[: 2 if quick else None]:
-        rim, hubs = _isometric(edges, taper, rng.uniform(86, 96) * turn(rng.uniform(-6, 6)))
+    for number, (name, (edges, taper)) in enumerate(islice(cycle(SOLIDS.items()), 2 if quick else 21), start=1):
+        # A solid stays near upright, since people's advantage depends on seeing it from above or below.
+        view, item = View.random(rng, size=(70, 98), lean=12, shift=8), f"{number:02}_{name}"
+        rim, hubs = map(view.place, _isometric(edges * rng.uniform(0.9, 1.1, 3), taper))
+        width, black = rng.uniform(2.5, 5), round(255 * view.contrast)
         junctions = [
-            trace(*(np.array([hub, end]) for end in rim[first::2]), width=LINE_WIDTH) for first, hub in enumerate(hubs)
+            trace(*(np.array([hub, end]) for end in rim[first::2]), width=width) for first, hub in enumerate(hubs)
         ]
-        solid, oval = (trace(path, width=LINE_WIDTH) for path in (closed(rim), spline(rim, loop=True)))
+        solid, oval = (trace(path, width=width) for path in (closed(rim), spline(rim, loop=True)))
         # Where a Y meets either frame, the ink goes to the frames, so every pair differs by the same pixels.
         framed = np.maximum(solid, oval)
         tips = np.minimum(np.maximum(*junctions), framed)
         frames = {"solid": np.maximum(solid, tips), "control_1": 0, "control_2": np.maximum(oval, tips)}
         for condition, frame in frames.items():
-            for view, junction in zip(("above", "below"), junctions, strict=True):
-                ink = frame + np.maximum(junction - framed, 0)
-                design.add(f"{item}_{condition}_{view}", picture(1 - ink), item=item, condition=condition)
+            for side, junction in zip(("above", "below"), junctions, strict=True):
+                ink = np.floor(black * frame) + np.floor(black * np.maximum(junction - framed, 0))
+                design.add(f"{item}_{condition}_{side}", picture(1 - ink / 255), item=item, condition=condition)
     return design
 
 
-def _isometric(edges: tuple[float, float, float], taper: float, reach: complex) -> tuple[Points, Points]:
-    """The six corners of a solid's outline, in order, and the two corners inside it."""
+def _isometric(edges: np.ndarray, taper: float) -> tuple[Points, Points]:
+    """The six corners of a solid's outline, in order, and the two corners inside it, all within 1 of its centre."""
     signs = np.array([(1, -1, 1), (1, -1, -1), (1, 1, -1), (-1, 1, -1), (-1, 1, 1), (-1, -1, 1)])
     signs = np.concatenate([signs, [(1, 1, 1), (-1, -1, -1)]])
-    corners = signs * np.array(edges) * np.where(signs[:, 2:] > 0, (taper, taper, 1), 1)
+    corners = signs * edges * np.where(signs[:, 2:] > 0, (taper, taper, 1), 1)
     seen = corners @ np.array([turn(30), turn(150), turn(270)])
-    seen *= reach / np.abs(seen).max()
+    seen /= np.abs(seen).max()
     return seen[:6], seen[6:]
 
 
@@ -54,7 +58,7 @@ SHAPE_3D = Experiment(
     stimuli=solids_and_flat_figures,
     statistic=Contrast(control_1=("solid", "control_1"), control_2=("solid", "control_2")),
     brain=Published({"control_1": 0.40, "control_2": 0.76}, "Enns & Rensink 1991"),
-    version="1",
+    version="2",
 )
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
 from string import ascii_uppercase
 
 import numpy as np
@@ -12,9 +12,10 @@ import skimage
 from PIL import Image, ImageDraw, ImageFont
 
 from actstore.analysis.effect import Measures, OnUnits, Published
-from actstore.analysis.estimates import Estimate, co_moments, pearson
+from actstore.analysis.estimates import Estimate, co_moments, over_blocks, pearson
+from actstore.analysis.groups import Replicated, blocks, kept
 from actstore.analysis.properties import Criterion, Property
-from actstore.analysis.responses import consecutive, normalise, responsive
+from actstore.analysis.responses import consecutive, responsive
 from actstore.analysis.study import Experiment
 from actstore.analysis.table import Table
 from actstore.query.scan import Block
@@ -25,6 +26,7 @@ from actstore.stimuli.drawing.raster import SIZE, blurred, fill, picture
 from actstore.stimuli.photographs import shapes_against_textures
 from actstore.stimuli.photographs.framing import BLACK
 from actstore.studies.jacob2021._table1 import RANDOM, TRAINED
+from actstore.studies.jacob2021._view import View
 from actstore.studies.jacob2021.drawings.objects import draw_object, draw_objects
 from actstore.studies.jacob2021.drawings.textures import TEXTURES
 
@@ -35,18 +37,24 @@ SILENT = 0.01
 # Two units, such as the outputs of a fine-tuned network, always correlate perfectly.
 FEWEST_UNITS = 3
 KINDS = ("shape", "texture")
+# Shapes and textures without a `group` are dealt into this many blocks, which are left out in turn.
+BLOCKS = 20
 
 
 def morph_lines(rng: np.random.Generator, quick: bool) -> Design:
     """Each point of one outline moves at a constant speed to its partner on the other."""
     design = Design()
-    for line, names in enumerate(LINES[: 3 if quick else None], start=1):
-        # One seed for both ends makes them face the same way.
-        seed = rng.integers(2**32)
-        start, end = _correspond(*(_outline_of(name, np.random.default_rng(seed)) for name in names))
-        for step, share in enumerate(np.linspace(0, 1, 5 if quick else 11)):
-            silhouette = fill(start + share * (end - start))
-            design.add(f"{'_to_'.join(names)}_{step:02}", picture(silhouette), line=line, step=step)
+    for replicate in range(1, 2 if quick else 7):
+        view = View.random(rng, size=(0.85, 1.15), lean=20, shift=10)
+        # The quick set is one replicate, whose interval comes from leaving out its lines.
+        about = {} if quick else {"replicate": replicate}
+        for line, names in enumerate(LINES[: 3 if quick else None], start=1):
+            # One seed for both ends makes them face the same way.
+            seed = rng.integers(2**32)
+            start, end = _correspond(*(_outline_of(name, np.random.default_rng(seed)) for name in names))
+            for step, share in enumerate(np.linspace(0, 1, 5 if quick else 11)):
+                image = view.on_black(fill(view.place(start + share * (end - start))))
+                design.add(f"{replicate}_{'_to_'.join(names)}_{step:02}", image, **about, line=line, step=step)
     return design
 
 
@@ -119,17 +127,29 @@ def along_morph_lines(table: Table) -> list[OnUnits]:
     if min(map(len, lines)) < 2:
         raise table.fault("every line needs at least two steps.")
     files, slices = consecutive(lines)
-    ends = sorted({files.index(line[end]) for line in lines for end in (0, -1)})
-    return [OnUnits(partial(_correlate, partial(_morph_moments, slices, ends), files))]
+    left_out = blocks(table, "line")
+    subsets = [list(compress(slices, staying)) for staying in kept(left_out, lines)]
+    ends = {rows.start: {files.index(line[0]), files.index(line[-1])} for rows, line in zip(slices, lines, strict=True)}
+    moments = partial(_morph_moments, subsets, ends)
+    return [OnUnits(partial(_correlate, moments, files, list(left_out)))]
 
 
-def _morph_moments(lines: Sequence[slice], ends: Sequence[int], block: Block, floor: float) -> np.ndarray:
-    total = np.zeros(6)
-    for responses in map(normalise, responsive(block, floor, [slice(None)])):
-        # The greatest is undefined if any is.
-        sharpest = np.max([sparseness(responses[line]) for line in lines], axis=0)
-        total += _where_defined(sparseness(responses[ends]), sharpest)
-    return total
+def _morph_moments(
+    subsets: Sequence[Sequence[slice]], ends: Mapping[int, set[int]], block: Block, floor: float
+) -> np.ndarray:
+    """The co-moments for each subset of the lines. `ends` has the rows of each line's end points, by its first row."""
+    totals = np.zeros((len(subsets), 6))
+    for responses in responsive(block, floor, [slice(None)]):
+        for total, lines in zip(totals, subsets, strict=True):
+            if lines:
+                low = np.min([responses[line].min(axis=0) for line in lines], axis=0)
+                span = np.max([responses[line].max(axis=0) for line in lines], axis=0) - low
+                scaled = (responses - low) / np.where(span > floor, span, np.inf)
+                # The greatest is undefined if any is.
+                sharpest = np.max([sparseness(scaled[line]) for line in lines], axis=0)
+                at_ends = scaled[sorted(set().union(*(ends[line.start] for line in lines)))]
+                total += _where_defined(sparseness(at_ends), sharpest)
+    return totals
 
 
 def across_shapes_and_textures(table: Table) -> list[OnUnits]:
@@ -138,14 +158,49 @@ def across_shapes_and_textures(table: Table) -> list[OnUnits]:
     if min(map(len, kinds)) < 2:
         raise table.fault("it needs at least two shapes and two textures.")
     files, slices = consecutive(kinds)
-    return [OnUnits(partial(_correlate, partial(_kind_moments, slices), files))]
+    left_out = blocks(table) if table.has("group") else _dealt(kinds)
+    staying = [kept(left_out, [[file] for file in kind]) for kind in kinds]
+    return [OnUnits(partial(_correlate, partial(_kind_moments, slices, staying), files, list(left_out)))]
 
 
-def _kind_moments(kinds: Sequence[slice], block: Block, floor: float) -> np.ndarray:
-    total = np.zeros(6)
+def _dealt(kinds: Sequence[Sequence[str]]) -> dict[str, set[str]]:
+    """Blocks with as many of each kind. The shuffle is fixed, so every model has the same blocks."""
+    rng, count = np.random.default_rng(0), min(BLOCKS, *map(len, kinds))
+    packs = [rng.permutation(kind).tolist() for kind in kinds]
+    return {f"block_{at + 1:02}": {file for pack in packs for file in pack[at::count]} for at in range(count)}
+
+
+def _kind_moments(kinds: Sequence[slice], staying: Sequence[np.ndarray], block: Block, floor: float) -> np.ndarray:
+    totals = np.zeros((len(staying[0]), 6))
     for responses in responsive(block, floor, kinds):
-        total += _where_defined(*(sparseness(normalise(responses[kind])) for kind in kinds))
-    return total
+        x, y = (_in_subsets(responses[kind], subsets, floor) for kind, subsets in zip(kinds, staying, strict=True))
+        defined = ~np.isnan(x + y)
+        moments = co_moments(np.where(defined, x, 0), np.where(defined, y, 0))
+        moments[:, 0] = defined.sum(axis=1)
+        totals += moments
+    return totals
+
+
+def _in_subsets(responses: np.ndarray, subsets: np.ndarray, floor: float) -> np.ndarray:
+    """Sparseness (subsets, units), with each subset of the rows normalised alone. Its sums and least value suffice."""
+    responses -= responses.min(axis=0)
+    count, weights = subsets.sum(axis=1, keepdims=True), subsets.astype(float)
+    low = _least(responses, subsets)
+    total = weights @ responses - count * low
+    energy = weights @ (responses * responses) - low * (2 * total + count * low)
+    # A unit that answered only to what is left out is no longer responsive.
+    energy[(energy <= floor**2) | (count < 2)] = np.nan
+    return (count - total * total / energy) / np.maximum(count - 1, 1)
+
+
+def _least(responses: np.ndarray, subsets: np.ndarray) -> np.ndarray:
+    """Each subset's least response, where the whole set's is 0. It differs only if the subset lacks that row."""
+    low, lowest = np.zeros((len(subsets), responses.shape[1])), responses.argmin(axis=0)
+    for own, rows in zip(low, subsets, strict=True):
+        if rows.any():
+            units = np.flatnonzero(~rows[lowest])
+            own[units] = responses[:, units][rows].min(axis=0)
+    return low
 
 
 def _where_defined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -154,24 +209,23 @@ def _where_defined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _correlate(
-    moments: Callable[[Block, float], np.ndarray], files: Sequence[str], units: Units
+    moments: Callable[[Block, float], np.ndarray], files: Sequence[str], left_out: Sequence[str], units: Units
 ) -> dict[str, Measures]:
     totals = units.total(moments, files, units.floors)
-    return {layer: {"index": _correlation(total)} for layer, total in totals.items()}
+    return {layer: {"index": _correlation(left_out, total)} for layer, total in totals.items()}
 
 
-def _correlation(moments: np.ndarray) -> Estimate:
-    units = int(moments[0])
-    return Estimate(float(pearson(moments)) if units >= FEWEST_UNITS else np.nan, units)
+def _correlation(left_out: Sequence[str], moments: np.ndarray) -> Estimate:
+    return over_blocks(left_out, np.where(moments[:, 0] >= FEWEST_UNITS, pearson(moments), np.nan))
 
 
 SPARSENESS_MORPH = Experiment(
     name="sparseness_morph",
     question="Are units that answer to few shapes also sharply tuned along a morph between shapes?",
     stimuli=morph_lines,
-    statistic=along_morph_lines,
+    statistic=Replicated(along_morph_lines),
     brain=Published(0.73, "Zhivago & Arun 2016"),
-    version="1",
+    version="2",
 )
 
 
@@ -182,7 +236,7 @@ SPARSENESS_TEXTURE = Experiment(
     statistic=across_shapes_and_textures,
     brain=Published(0.68, "Zhivago & Arun 2016"),
     caveat="Drawings stand in for photographs of objects and most textures.",
-    version="1",
+    version="2",
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from itertools import product
+from itertools import cycle, islice, product
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from actstore.analysis.study import Experiment
 from actstore.stimuli.design import Design
 from actstore.stimuli.drawing.geometry import Points, box, closed, resample, turn
 from actstore.stimuli.drawing.notation import figure
-from actstore.stimuli.drawing.raster import Mask, X, fill, picture
+from actstore.stimuli.drawing.raster import Mask, fill
 from actstore.studies.jacob2021._tetrads import Tetrads
+from actstore.studies.jacob2021._view import View
 
 HALF_WIDTH, HALF_HEIGHT = 72, 64
 ELEVATION = np.radians(28)
@@ -35,25 +36,34 @@ Pose = Callable[[Points], tuple[Points, np.ndarray]]
 
 
 def patterns_on_surfaces(rng: np.random.Generator, quick: bool) -> Design:
-    """Tetrads: the pattern (`a`) and the surface (`b`) each stay flat (1) or undergo the same change (2)."""
-    design, radius = Design(), rng.uniform(49, 54)
-    changes: dict[str, Pose] = {
-        "convex": partial(_bent, radius=radius),
-        "concave": partial(_bent, radius=-radius),
-        "slanted": partial(_slanted, angle=np.radians(rng.uniform(42, 48))),
-        "tilted": lambda sheet: _slanted(sheet * turn(24), 0),
-    }
-    poses = changes | {"flat": partial(_slanted, angle=0)}
-    surfaces = {name: _surface(pose) for name, pose in poses.items()}
-    for pattern in list(PATTERNS)[: 1 if quick else None]:
+    """Tetrads: the pattern (`a`) and the surface (`b`) each stay flat (1) or undergo the same change (2).
+
+    The four tetrads of one pattern share its flat image, and so are one group.
+    """
+    design = Design()
+    for number, pattern in enumerate(islice(cycle(PATTERNS), 1 if quick else 24), start=1):
+        view, group = View.random(rng, size=(0.8, 1.05), lean=15, shift=8), f"{number:02}_{pattern}"
+        changes = _changes(rng)
+        poses = changes | {"flat": partial(_slanted, angle=0)}
+        surfaces = {name: _surface(pose, view) for name, pose in poses.items()}
         lean = turn(rng.uniform(-25, 25))
         outlines = [lean * outline for outline in figure(PATTERNS[pattern], rng)]
-        inks = {name: fill(*(_seen(outline, pose) for outline in outlines)) for name, pose in poses.items()}
+        inks = {name: fill(*(view.place(_seen(line, pose)) for line in outlines)) for name, pose in poses.items()}
         for change, a, b in product(changes, (1, 2), (1, 2)):
             ink, surface = ("flat", change)[a - 1], ("flat", change)[b - 1]
-            image = picture(surfaces[surface] * (1 - inks[ink]))
-            design.add(f"{ink}_{pattern}_on_{surface}", image, item=f"{pattern}_{change}", a=a, b=b)
+            image = view.on_black(surfaces[surface] * (1 - inks[ink]))
+            design.add(f"{group}_{ink}_on_{surface}", image, group=group, item=f"{group}_{change}", a=a, b=b)
     return design
+
+
+def _changes(rng: np.random.Generator) -> dict[str, Pose]:
+    radius, tilt = rng.uniform(49, 54), turn(rng.choice([-1, 1]) * rng.uniform(20, 28))
+    return {
+        "convex": partial(_bent, radius=radius),
+        "concave": partial(_bent, radius=-radius),
+        "slanted": partial(_slanted, angle=np.radians(rng.choice([-1, 1]) * rng.uniform(42, 48))),
+        "tilted": lambda sheet: _slanted(sheet * tilt, 0),
+    }
 
 
 def _bent(sheet: Points, radius: float) -> tuple[Points, np.ndarray]:
@@ -72,13 +82,13 @@ def _seen(outline: Points, pose: Pose) -> Points:
     return place.real + 1j * (place.imag * np.cos(ELEVATION) + depth * np.sin(ELEVATION))
 
 
-def _surface(pose: Pose) -> Mask:
-    """The matt sheet. It bends only about the vertical, so each column of the image has one shade."""
+def _surface(pose: Pose, view: View) -> Mask:
+    """The matt sheet. It bends only about its upright, so each line along that has one shade."""
     place, depth = pose(np.linspace(-HALF_WIDTH, HALF_WIDTH, 200).astype(np.complex128))
     facing = -np.arctan(np.gradient(depth, place.real))
     shade = 0.25 + 0.6 * np.maximum(np.cos(facing - LIGHT), 0)
     outline = _seen(box(-HALF_WIDTH, -HALF_HEIGHT, HALF_WIDTH, HALF_HEIGHT), pose)
-    return fill(outline) * np.interp(X, place.real, shade).astype(np.float32)
+    return fill(view.place(outline)) * np.interp(view.pixels().real, place.real, shade).astype(np.float32)
 
 
 SURFACE_INVARIANCE = Experiment(
@@ -87,7 +97,7 @@ SURFACE_INVARIANCE = Experiment(
     stimuli=patterns_on_surfaces,
     statistic=Tetrads(percentile=91),
     brain=Published(0.55, "Ratan Murty & Arun 2017"),
-    version="1",
+    version="2",
 )
 
 

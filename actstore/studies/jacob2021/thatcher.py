@@ -15,7 +15,7 @@ from actstore.studies.jacob2021.drawings.portraits import Portrait
 
 def thatcherized_faces(rng: np.random.Generator, quick: bool) -> Design:
     faces, boxes = {}, []
-    for name in (f"face_{number}" for number in range(1, 4 if quick else 21)):
+    for name in (f"face_{number}" for number in range(1, 4 if quick else 33)):
         portrait = Portrait(rng)
         faces[name] = portrait.draw()
         boxes += [{"file": name} | box for box in portrait.boxes()]
@@ -29,7 +29,7 @@ THATCHER = Experiment(
     statistic=Contrast(index=("upright", "inverted")),
     brain=Published(0.252, "Bartlett & Searcy 1993"),
     caveat="Drawings stand in for photographs of faces.",
-    version="1",
+    version="2",
 )
 
 

@@ -27,3 +27,4 @@ def test_every_expected_value_is_matched(lab, model):
     both = expected.merge(found, on=KEYS, suffixes=("", "_found"), validate="one_to_one")
     assert len(both) == len(expected)
     pd.testing.assert_series_equal(both.value_found, both.value, check_names=False, rtol=0, atol=1e-3)
+    assert list(both[both.value.notna() & both.ci_low.isna()].effect.unique()) == []

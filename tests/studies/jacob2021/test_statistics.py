@@ -1,6 +1,7 @@
 """Each statistic on chosen activations, against its definition written out plainly."""
 
 import random
+from functools import partial
 from itertools import combinations, permutations, product
 
 import numpy as np
@@ -69,6 +70,14 @@ def r_where_defined(a, b):
     return stats.pearsonr(a[~np.isnan(a + b)], b[~np.isnan(a + b)])[0]
 
 
+def assert_jackknife(found, statistic, blocks):
+    """`statistic(block)` is the value without that block, and `statistic(None)` the value itself."""
+    count, value = len(blocks), statistic(None)
+    pseudo = count * value - (count - 1) * np.array([statistic(block) for block in blocks])
+    interval = stats.t.interval(0.95, count - 1, value, stats.sem(pseudo))
+    assert (found.value, found.n, found.ci_low, found.ci_high) == pytest.approx((value, count, *interval))
+
+
 def test_a_contrast_with_its_items_error_and_interval(analysed):
     x = responses(120, 200)
     x[:4] = x[0]  # an item whose index is 0/0
@@ -76,8 +85,7 @@ def test_a_contrast_with_its_items_error_and_interval(analysed):
     found = analysed("thatcher", x, rows).loc["index"]
     items = np.array([ratio(euclidean(*x[n : n + 2]), euclidean(*x[n + 2 : n + 4])) for n in range(4, 120, 4)])
     assert (found.value, found["sem"], found.n) == pytest.approx((items.mean(), stats.sem(items), 29))
-    interval = stats.bootstrap([items], np.mean, method="percentile", rng=0).confidence_interval
-    assert (found.ci_low, found.ci_high) == pytest.approx(tuple(interval), abs=0.2 * stats.sem(items))
+    assert (found.ci_low, found.ci_high) == pytest.approx(tuple(stats.ttest_1samp(items, 0).confidence_interval()))
     by_item = analysed.lab.sql("select value from effect_items order by item::int").fetchall()
     assert [value for (value,) in by_item] == pytest.approx([None, *items])
 
@@ -89,23 +97,45 @@ def test_an_undefined_value_is_null(analysed):
     assert analysed.lab.sql("select verdict from verdicts").fetchall() == [("undetermined",)]
 
 
-@pytest.mark.parametrize("paired", [True, False])
-def test_weber(analysed, paired):
-    x, lengths = responses(12, 200), np.random.default_rng(0).uniform(10, 100, 12)
-    rows = [(n, {"length": lengths[n]} | ({"item": n // 2} if paired else {})) for n in range(12)]
-    pairs = np.arange(12).reshape(6, 2) if paired else np.array(list(combinations(range(12), 2)))
+def weber_index(x, lengths, pairs):
+    pairs = np.array(pairs)
     d, change = [cosine(*x[pair]) for pair in pairs], np.ptp(lengths[pairs], axis=1)
-    expected = stats.pearsonr(d, change / lengths[pairs].mean(axis=1))[0] - stats.pearsonr(d, change)[0]
-    assert analysed("weber", x, rows, metrics="cosine").value["index"] == pytest.approx(expected)
+    return stats.pearsonr(d, change / lengths[pairs].mean(axis=1))[0] - stats.pearsonr(d, change)[0]
+
+
+@pytest.mark.parametrize(("bars_in_a_block", "columns"), [(1, []), (2, ["item"]), (4, ["item", "group"])])
+def test_weber(analysed, bars_in_a_block, columns):
+    x, lengths = responses(12, 200), np.random.default_rng(0).uniform(10, 100, 12)
+    factors = [{"item": n // 2, "group": n // 4} for n in range(12)]
+    rows = [(n, {"length": lengths[n]} | {column: factors[n][column] for column in columns}) for n in range(12)]
+    pairs = np.arange(12).reshape(6, 2) if columns else np.array(list(combinations(range(12), 2)))
+
+    def index(without):
+        return weber_index(x, lengths, [pair for pair in pairs if without not in pair // bars_in_a_block])
+
+    found = analysed("weber", x, rows, metrics="cosine").loc["index"]
+    assert_jackknife(found, index, range(12 // bars_in_a_block))
+
+
+def test_replicates_are_measured_apart_and_averaged(analysed):
+    x, lengths = responses(20, 200), np.random.default_rng(0).uniform(10, 100, 20)
+    rows = [(n, {"replicate": n // 5, "length": lengths[n]}) for n in range(20)]
+    each = [weber_index(x, lengths, list(combinations(range(first, first + 5), 2))) for first in range(0, 20, 5)]
+    found = analysed("weber", x, rows, metrics="cosine").loc["index"]
+    assert (found.value, found["sem"], found.n) == pytest.approx((np.mean(each), stats.sem(each), 4))
 
 
 def test_global_advantage(analysed):
     x = responses(12, 200)
     rows = [(n, {"global_shape": n // 4, "local_shape": n % 4}) for n in range(12)]
-    globally = [euclidean(x[a], x[b]) for a, b in combinations(range(12), 2) if a % 4 == b % 4]
-    locally = [euclidean(x[a], x[b]) for a, b in combinations(range(12), 2) if a // 4 == b // 4]
-    found = analysed("global_advantage", x, rows).value["index"]
-    assert found == pytest.approx(ratio(np.mean(globally), np.mean(locally)))
+
+    def index(without):
+        pairs = list(combinations([n for n in range(12) if without not in divmod(n, 4)], 2))
+        globally = [euclidean(x[a], x[b]) for a, b in pairs if a % 4 == b % 4]
+        locally = [euclidean(x[a], x[b]) for a, b in pairs if a // 4 == b // 4]
+        return ratio(np.mean(globally), np.mean(locally))
+
+    assert_jackknife(analysed("global_advantage", x, rows).loc["index"], index, range(4))
 
 
 def test_part_sum_favours_the_cut_along_which_distances_add(analysed):
@@ -118,13 +148,16 @@ def test_part_sum_favours_the_cut_along_which_distances_add(analysed):
     x = np.vstack([natural, unnatural]).astype(np.float32)
     found = analysed("part_sum", x, rows, metrics="cityblock")
 
-    pairs = list(combinations(range(25), 2))
-    terms = list(product(range(2), map(set, combinations(range(5), 2))))
-    design = np.array([[1] + [{objects[u][at], objects[v][at]} == two for at, two in terms] for u, v in pairs], float)
-    d = np.array([np.abs(x[25 + u] - x[25 + v]).sum(dtype=float) for u, v in pairs])
-    common = [u % 6 == v % 6 == 0 for u, v in pairs]
-    r_unnatural = stats.pearsonr(d[common], (design @ np.linalg.lstsq(design, d)[0])[common])[0]
-    assert found.value.by_position == pytest.approx(1 - r_unnatural, abs=1e-5)  # the natural cut fits exactly
+    def index(without):
+        pairs = list(combinations([n for n in range(25) if without not in objects[n]], 2))
+        terms = list(product(range(2), map(set, combinations(range(5), 2))))
+        design = np.array([[1] + [{objects[u][at], objects[v][at]} == two for at, two in terms] for u, v in pairs])
+        d = np.array([np.abs(x[25 + u] - x[25 + v]).sum(dtype=float) for u, v in pairs])
+        common = [u % 6 == v % 6 == 0 for u, v in pairs]
+        # The natural cut fits exactly.
+        return 1 - stats.pearsonr(d[common], (design @ np.linalg.lstsq(design, d)[0])[common])[0]
+
+    assert_jackknife(found.loc["by_position"], index, range(5))
     assert found.value["index"] > 0
 
 
@@ -144,7 +177,9 @@ def test_scene_incongruence(analysed):
     items = x.astype(float).reshape(4, 4, -1)
     distances = [ratio(euclidean(item[1], item[2:].mean(0)), euclidean(item[0], item[2:].mean(0))) for item in items]
     assert found.distance == pytest.approx(np.mean(distances))
-    assert analysed.lab.sql("select verdict, value from verdicts").fetchall() == [("yes", 0.5)]
+    assert analysed.lab.sql("select measure, value from verdicts").fetchall() == [("top1_drop", 0.5)]
+    (interval,) = analysed.lab.sql("select ci_low, ci_high from effects where measure = 'top1_congruent'").fetchall()
+    assert interval == pytest.approx(tuple(stats.binomtest(3, 4).proportion_ci()))
 
 
 def test_an_ambiguous_class_name_is_refused(analysed):
@@ -175,6 +210,27 @@ def test_multiple_objects(analysed):
     assert analysed.lab.sql("select verdict from verdicts").fetchall() == [("yes",)]
 
 
+def test_multiple_objects_leaves_out_each_object_with_its_displays(analysed):
+    singles = [tuple(name * (at == slot) for at in range(3)) for slot in range(3) for name in "abcd"]
+    shown = [*singles, *permutations("abcd", 3), *((a, b, "") for a, b in permutations("abcd", 2))]
+    rows = [(n, {f"slot_{at + 1}": name for at, name in enumerate(slots)}) for n, slots in enumerate(shown)]
+    x = np.random.default_rng(0).random((len(shown), 50), np.float32).astype(float)
+    found = analysed("multiple_objects", x, rows)
+
+    def slope(objects, without):
+        chosen = [n for n, slots in enumerate(shown) if sum(map(bool, slots)) == objects and without not in slots]
+        sums = [sum(x[4 * at + "abcd".index(name)] for at, name in enumerate(shown[n]) if name) for n in chosen]
+        return stats.linregress(np.ravel(sums), x[chosen].ravel()).slope
+
+    def correlation(without):
+        r = np.corrcoef(x[[n for n, slots in enumerate(singles) if without not in slots]])
+        return r[np.triu_indices(len(r), 1)].mean()
+
+    assert_jackknife(found.loc["pair_slope"], partial(slope, 2), "abcd")
+    assert_jackknife(found.loc["triplet_slope"], partial(slope, 3), "abcd")
+    assert_jackknife(found.loc["image_correlation"], correlation, "abcd")
+
+
 def test_a_network_that_answers_alike_to_everything_does_not_normalise(analysed):
     rows, _ = multiple_object_rows()
     found = analysed("multiple_objects", np.arange(100) + responses(len(rows), 150)[:, 50:], rows).value
@@ -182,26 +238,46 @@ def test_a_network_that_answers_alike_to_everything_does_not_normalise(analysed)
     assert analysed.lab.sql("select verdict, measure from verdicts").fetchall() == [("no", "image_correlation")]
 
 
+def morph_index(x, lines):
+    shown = np.concatenate([x[6 * line : 6 * line + 6] for line in lines])
+    r = np.split(normalised(shown[:, responsive(shown)]), len(lines))
+    along = np.max([sparseness(line) for line in r], axis=0)
+    return r_where_defined(sparseness(np.concatenate([line[[0, -1]] for line in r])), along)
+
+
 def test_sparseness_along_morphs(analysed):
-    x = responses(36)
-    found = analysed("sparseness_morph", x, [(n, {"line": n // 12, "step": n % 12}) for n in range(36)])
-    r = normalised(x[:, responsive(x)])
-    along = np.max([sparseness(line) for line in np.split(r, 3)], axis=0)
-    assert found.value["index"] == pytest.approx(r_where_defined(sparseness(r[[0, 11, 12, 23, 24, 35]]), along))
+    x = responses(24)
+    found = analysed("sparseness_morph", x, [(n, {"line": n // 6, "step": n % 6}) for n in range(24)])
+    assert_jackknife(found.loc["index"], lambda without: morph_index(x, {0, 1, 2, 3} - {without}), range(4))
+
+
+def test_sparseness_along_replicated_morphs(analysed):
+    x = responses(36, 2000)
+    rows = [(n, {"replicate": n // 12, "line": n // 6 % 2, "step": n % 6}) for n in range(36)]
+    each = [morph_index(x, lines) for lines in ([0, 1], [2, 3], [4, 5])]
+    found = analysed("sparseness_morph", x, rows).loc["index"]
+    assert (found.value, found["sem"], found.n) == pytest.approx((np.mean(each), stats.sem(each), 3))
 
 
 def test_sparseness_for_shapes_and_textures(analysed):
     x = responses(20)
-    found = analysed("sparseness_texture", x, [(n, {"kind": "shape" if n < 8 else "texture"}) for n in range(20)])
-    kept = x[:, responsive(x, slice(8)) & responsive(x, slice(8, 20))]
-    expected = r_where_defined(sparseness(normalised(kept[:8])), sparseness(normalised(kept[8:])))
-    assert found.value["index"] == pytest.approx(expected)
+    rows = [(n, {"kind": "shape" if n < 8 else "texture"}) for n in range(20)]
+
+    def index(without):
+        kinds = [[n for n in kind if n % 4 != without] for kind in (range(8), range(8, 20))]
+        kept = x[:, responsive(x, kinds[0]) & responsive(x, kinds[1])]
+        return r_where_defined(*(sparseness(normalised(kept[kind])) for kind in kinds))
+
+    grouped = analysed("sparseness_texture", x, [(n, row | {"group": n % 4}) for n, row in rows]).loc["index"]
+    assert_jackknife(grouped, index, range(4))
+    dealt = analysed("sparseness_texture", x, rows).loc["index"]
+    assert (dealt.value, dealt.n) == pytest.approx((index(None), 8))
+    assert dealt.ci_low < dealt.value < dealt.ci_high
 
 
 def test_two_units_give_no_correlation(analysed):
     x = np.random.default_rng(0).random((20, 2))
     found = analysed("sparseness_texture", x, [(n, {"kind": "shape" if n < 8 else "texture"}) for n in range(20)])
-    assert found.n["index"] == 2
     assert found.value.isna().all()
 
 

@@ -1,7 +1,7 @@
 """The property that each built-in design rests on, checked in pixels."""
 
 from collections import Counter, defaultdict
-from functools import cache
+from functools import lru_cache
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -14,28 +14,28 @@ from actstore.studies.jacob2021.drawings.objects import OBJECTS
 GENERATORS = {experiment.name: experiment.stimuli for experiment in STUDY.experiments}
 CONTRAST = ["item", "condition"]
 TETRAD = ["item", "a", "b"]
-# Columns, rows and distinct images of each full set. Weber pairs may share a bar.
+# Columns, rows and distinct images of each full set.
 EXPECTED = {
-    "thatcher": (CONTRAST, 80, 80),
-    "mirror_confusion": (CONTRAST, 400, 300),
-    "scene_incongruence": ([*CONTRAST, "label"], 120, 120),
-    "multiple_objects": (["slot_1", "slot_2", "slot_3"], 547, 547),
-    "sparseness_morph": (["line", "step"], 44, 44),
+    "thatcher": (CONTRAST, 128, 128),
+    "mirror_confusion": (["group", *CONTRAST], 192, 144),
+    "scene_incongruence": ([*CONTRAST, "label", "group"], 360, 360),
+    "multiple_objects": (["slot_1", "slot_2", "slot_3"], 140, 140),
+    "sparseness_morph": (["replicate", "line", "step"], 264, 264),
     "sparseness_texture": (["kind"], 256, 256),
-    "weber": (["item", "length"], 20, 17),
-    "relative_size": (TETRAD, 96, 96),
-    "surface_invariance": (TETRAD, 96, 78),
-    "shape_3d": (CONTRAST, 18, 18),
-    "occlusion": (CONTRAST, 32, 24),
-    "depth_order": (CONTRAST, 32, 24),
-    "part_cut": (CONTRAST, 24, 18),
+    "weber": (["replicate", "item", "length"], 1200, 320),
+    "relative_size": (TETRAD, 288, 288),
+    "surface_invariance": (["group", *TETRAD], 384, 312),
+    "shape_3d": (CONTRAST, 126, 126),
+    "occlusion": (CONTRAST, 144, 96),
+    "depth_order": (CONTRAST, 96, 72),
+    "part_cut": (CONTRAST, 192, 144),
     "part_sum": (["cut", "part_1", "part_2"], 98, 91),
-    "global_advantage": (["global_shape", "local_shape"], 49, 49),
+    "global_advantage": (["replicate", "global_shape", "local_shape"], 180, 180),
 }
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
-@cache
+@lru_cache(maxsize=20)
 def drawn(effect, seed=0, quick=False):
     return GENERATORS[effect](np.random.default_rng(seed), quick)
 
@@ -89,6 +89,27 @@ def test_the_seed_alone_decides_the_pixels(effect):
     assert content(first) != content(drawn(effect, 1, True))
 
 
+@pytest.mark.parametrize("effect", GENERATORS)
+def test_no_image_belongs_to_two_groups(effect):
+    rows = drawn(effect).rows
+    column = next((name for name in ("group", "replicate", "item") if name in rows[0]), "file")
+    assert len({(row["file"], row[column]) for row in rows}) == len(drawn(effect).images)
+
+
+@pytest.mark.parametrize(
+    "effect",
+    ["weber", "relative_size", "surface_invariance", "shape_3d", "occlusion", "part_cut", "global_advantage"],
+)
+def test_figures_vary_in_contrast_and_stay_within_the_frame(effect):
+    images = np.array([image.getchannel(0) for image in drawn(effect).images.values()])
+    assert np.ptp(np.concatenate([images[:, [0, -1]], images[:, :, [0, -1]].mT])) == 0
+    assert np.ptp(np.ptp(images, axis=(1, 2))) > 50
+
+
+def test_the_battery_stays_under_three_thousand_images():
+    assert sum(len(drawn(effect).images) for effect in GENERATORS) <= 3000
+
+
 def test_the_quick_sets_are_small():
     assert sum(len(drawn(effect, 0, True).images) for effect in GENERATORS) <= 230
 
@@ -110,12 +131,16 @@ def test_the_mirror_index_of_pixels_is_zero_and_no_object_is_its_own_mirror_imag
     assert np.abs(indices).max() < 0.5
 
 
+def test_an_object_and_its_turned_copy_are_one_group():
+    groups = {row["item"]: row["group"] for row in drawn("mirror_confusion").rows}
+    assert all(group == item.removesuffix("_turned") for item, group in groups.items())
+
+
 def test_every_scene_is_congruent_once_and_incongruent_once():
-    views = grouped(drawn("scene_incongruence"), "condition")
-    congruent, incongruent = ([view[:40].tobytes() for view in views[c,]] for c in ("congruent", "incongruent"))
-    assert len(set(congruent)) == 40
-    assert sorted(congruent) == sorted(incongruent)
-    assert all(first != second for first, second in zip(congruent, incongruent, strict=True))
+    views = grouped(drawn("scene_incongruence"), "group", "condition")
+    scenes = {key: [view[:40].tobytes() for view in two] for key, two in views.items() if key[1] != "reference"}
+    assert len({scene for two in scenes.values() for scene in two}) == 120
+    assert all(scenes[group, "congruent"] == scenes[group, "incongruent"][::-1] for group, _ in scenes)
 
 
 def test_an_object_has_the_same_pixels_in_both_scenes():
@@ -135,12 +160,12 @@ def test_labels_are_the_imagenet_classes_of_the_drawings():
     for name, category in labelled.items():
         assert synonyms.get(name, name.replace("_", " ")) in category
     for row in drawn("scene_incongruence").rows:
-        assert labelled[row["item"][3:]] == classes[int(row["label"])]
+        assert labelled[row["item"].strip("_0123456789")] == classes[int(row["label"])]
 
 
 def test_a_display_is_the_sum_of_its_objects_alone():
     displays = grouped(drawn("multiple_objects"), "slot_1", "slot_2", "slot_3")
-    assert Counter(sum(map(bool, slots)) for slots in displays) == {1: 147, 2: 200, 3: 200}
+    assert Counter(sum(map(bool, slots)) for slots in displays) == {1: 60, 2: 40, 3: 40}
     for slots, (image,) in displays.items():
         alone = [tuple(name * (at == slot) for at in range(3)) for slot, name in enumerate(slots) if name]
         assert np.array_equal(image, sum(displays[single][0] for single in alone))
@@ -148,7 +173,7 @@ def test_a_display_is_the_sum_of_its_objects_alone():
 
 @SEEDS
 def test_a_morph_moves_steadily_from_one_end_to_the_other(seed):
-    for steps in grouped(drawn("sparseness_morph", seed), "line").values():
+    for steps in grouped(drawn("sparseness_morph", seed), "replicate", "line").values():
         for ordered in (steps, steps[::-1]):
             assert np.all(np.diff([np.linalg.norm(step - ordered[0]) for step in ordered]) > 0)
         strides = [np.linalg.norm(first - second) for first, second in pairwise(steps)]
@@ -167,10 +192,13 @@ def test_textures_share_their_luminance_and_shapes_are_silhouettes():
 @SEEDS
 def test_weber_pairs_part_relative_from_absolute_change(seed):
     design = drawn("weber", seed)
-    for (length,), bars in grouped(design, "length").items():
-        assert bars[0][112].sum() == 255 * int(length)
-    short, long = np.reshape([int(row["length"]) for row in design.rows], (10, 2)).T
-    assert np.corrcoef(long - short, (long - short) / (long + short))[0, 1] < 0.85
+    for (replicate,) in grouped(design, "replicate"):
+        rows = [row for row in design.rows if row["replicate"] == replicate]
+        lengths = np.array([float(row["length"]) for row in rows])
+        ink = np.array([np.sum(design.images[row["file"]]) for row in rows])
+        np.testing.assert_allclose(ink / lengths, ink.sum() / lengths.sum(), rtol=0.01)
+        short, long = lengths.reshape(-1, 2).T
+        assert np.corrcoef(long - short, (long - short) / (long + short))[0, 1] < 0.85
 
 
 @SEEDS
@@ -179,12 +207,12 @@ def test_size_tetrads_are_additive_and_their_congruent_pair_is_one_shape(seed):
     images = grouped(design, *TETRAD)
     for (item,) in grouped(design, "item"):
         r11, r12, r21, r22 = (images[item, a, b][0] for a, b in product("12", repeat=2))
-        # Parts share no more than the row of pixels where they join.
-        assert np.abs(r11 + r22 - r12 - r21).sum() < 0.01 * r22.sum()
+        assert np.array_equal(r11 + r22, r12 + r21)
         growth_of_a = (r21.sum() - r11.sum()) / (r22.sum() - r11.sum())
         assert 0.05 < growth_of_a < 0.95
         zoom = np.sqrt(r22.sum() / r11.sum())
-        enlarged = ndimage.affine_transform(r11, [1 / zoom] * 2, 111.5 * (1 - 1 / zoom), order=1)
+        small, large = (np.array(ndimage.center_of_mass(image)) for image in (r11, r22))
+        enlarged = ndimage.affine_transform(r11, [1 / zoom] * 2, small - large / zoom, order=1)
         assert np.corrcoef(enlarged.ravel(), r22.ravel())[0, 1] > 0.95
 
 
@@ -193,7 +221,7 @@ def test_surface_tetrads_cross_two_patterns_with_two_surfaces(seed):
     design = drawn("surface_invariance", seed)
     images = grouped(design, *TETRAD)
     for (item,) in grouped(design, "item"):
-        dark = {key: images[item, *key][0] < 30 for key in product("12", repeat=2)}
+        dark = {key: images[item, *key][0] < 15 for key in product("12", repeat=2)}
         surfaces = {key: ndimage.binary_fill_holes(~mask) for key, mask in dark.items()}
         patterns = {key: dark[key] & surfaces[key] for key in dark}
         for level in "12":
@@ -208,22 +236,33 @@ def test_surface_tetrads_cross_two_patterns_with_two_surfaces(seed):
 def test_solids_and_their_controls_differ_by_the_same_pixels(seed):
     pairs = grouped(drawn("shape_3d", seed), *CONTRAST)
     for (item, _), (first, second) in pairs.items():
-        np.testing.assert_allclose(first - second, np.subtract(*pairs[item, "solid"]), atol=1)
-        assert np.abs(first - second).max() == 255
+        assert np.array_equal(first - second, np.subtract(*pairs[item, "solid"]))
+        assert np.abs(first - second).max() == 255 - first.min() > 150
 
 
 @SEEDS
 def test_the_notched_square_is_what_shows_of_the_occluded_one(seed):
     pairs = grouped(drawn("occlusion", seed), *CONTRAST)
     for item in distances(drawn("occlusion", seed)):
-        (apart, overlapping), (_, notched) = pairs[item, "occluded"], pairs[item, "control"]
-        assert [pieces(image > 0) for image in (apart, overlapping, notched)] == [2, 1, 2]
-        squares = [ndimage.binary_opening(image == 127) for image in (overlapping, notched)]
-        assert np.array_equal(*(mask[ndimage.find_objects(mask.astype(int))[0]] for mask in squares))
+        apart, overlapping = pairs[item, "occluded"]
+        notched, moved = pairs[item, "control"][1], pairs[item, "moved"][1]
+        assert [pieces(image > 0) for image in (apart, overlapping, notched, moved)] == [2, 1, 2, 2]
+        squares = [ndimage.binary_opening(image == apart.max() // 2) for image in (overlapping, notched, moved)]
+        hidden, *cut = (mask[ndimage.find_objects(mask.astype(int))[0]] for mask in squares)
+        assert all(np.array_equal(hidden, other) for other in cut)
+        for masks in (squares, [image == apart.max() for image in (overlapping, notched, moved)]):
+            inner, still, outer = (np.array(ndimage.center_of_mass(mask)) for mask in masks)
+            np.testing.assert_allclose(outer - still, still - inner, atol=1e-9)
 
 
 @SEEDS
-@pytest.mark.parametrize(("effect", "tolerance"), [("depth_order", 1e-4), ("part_cut", 0.02)])
+def test_the_control_that_moves_changes_the_pixels_about_as_much_as_occlusion(seed):
+    for d in distances(drawn("occlusion", seed)).values():
+        assert abs(d["moved"] - d["occluded"]) < 0.05 * (d["moved"] + d["occluded"])
+
+
+@SEEDS
+@pytest.mark.parametrize(("effect", "tolerance"), [("depth_order", 0), ("part_cut", 0.002)])
 def test_both_conditions_change_the_pixels_equally(effect, tolerance, seed):
     for distance in distances(drawn(effect, seed)).values():
         first, second = distance.values()
@@ -233,9 +272,13 @@ def test_both_conditions_change_the_pixels_equally(effect, tolerance, seed):
 @SEEDS
 def test_only_the_natural_cut_is_at_a_narrowing(seed):
     for (_, condition), (whole, cut) in grouped(drawn("part_cut", seed), *CONTRAST).items():
-        assert (pieces(whole < 128), pieces(cut < 128)) == (1, 2)
-        widths, row = (255 - whole).sum(axis=1), int(np.nonzero(whole != cut)[0].mean())
-        assert (widths[row] < min(widths[row - 8], widths[row + 8])) == (condition == "natural")
+        middle = (255 + whole.min()) / 2
+        assert (pieces(whole < middle), pieces(cut < middle)) == (1, 2)
+        gap = np.argwhere(whole != cut)
+        axis = np.linalg.eigh(np.cov(gap.T))[1][:, 0]
+        along = (np.argwhere(whole < middle) - gap.mean(axis=0)) @ axis
+        before, at, after = (np.sum(abs(along - place) < 3) for place in (-8, 0, 8))
+        assert (at < min(before, after)) == (condition == "natural")
 
 
 @SEEDS
@@ -251,7 +294,7 @@ def test_part_objects_are_recombined_from_the_common_ones(seed):
 
 
 def test_hierarchical_figures_have_eight_elements_whose_places_depend_on_the_global_shape_alone():
-    for figures in grouped(drawn("global_advantage"), "global_shape").values():
+    for figures in grouped(drawn("global_advantage"), "replicate", "global_shape").values():
         places = []
         for figure in figures:
             boxes = ndimage.find_objects(ndimage.label(figure > 64, np.ones((3, 3)))[0])

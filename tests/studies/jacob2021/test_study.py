@@ -9,7 +9,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from given import write_store
 from PIL import Image
 from support import ROOT, TINY, cli, tiny_net, write_contrast, write_noise, write_table
 
@@ -89,16 +88,8 @@ def test_loading_the_study_imports_nothing_that_only_draws_and_opening_a_drawn_s
     assert not {"actstore.studies", "scipy"} & set(in_a_copy(f"{opening}; print(*sys.modules)").split())
 
 
-def test_results_of_earlier_releases_stay_current(tmp_path):
-    """The fingerprints are those that release 0.1.0 wrote for this store."""
-    rows = [{"file": f"{n}.png", "item": "1", "condition": ["upright", "inverted"][n // 2]} for n in range(4)]
-    lab = actstore.open(write_store(tmp_path, np.eye(4), rows, name="thatcher"))
-    lab.analyze(effects="thatcher", stimuli="thatcher", contrasts="upright,inverted")
-    assert dict(lab.sql("select effect, fingerprint from runs").fetchall()) == {
-        "thatcher": "422f6a6dab3605e8165f6b9671c7bfd5",
-        "upright_vs_inverted": "466e41befbdcc62b08ae690a45a2699d",
-    }
-    assert {find_effect(name).version for name in STUDY.effect_names} == {"1"}
+def test_results_from_before_the_jackknife_are_computed_again():
+    assert "1" not in {find_effect(name).version for name in STUDY.effect_names}
 
 
 def test_the_quick_battery_gives_every_effect_and_all_thirteen_verdicts(lab):
@@ -109,8 +100,12 @@ def test_the_quick_battery_gives_every_effect_and_all_thirteen_verdicts(lab):
     verdicts = lab.sql("select place, battery from verdicts order by place").fetchall()
     assert verdicts == [(place, "builtin:quick") for place in range(1, 14)]
     assert len(lab.sql("from published where verdict is not null and source like 'Jacob%'").fetchall()) == 13 * 6
-    at_input = "select abs(value) from effects where layer = 'input' and effect in ('thatcher', 'mirror_confusion')"
-    assert max(lab.sql(at_input).fetchall()) < (1e-3,)
+    zero = "('thatcher', 'mirror_confusion', 'shape_3d', 'depth_order', 'part_cut', 'part_sum')"
+    assert max(lab.sql(f"select abs(value) from effects where layer = 'input' and effect in {zero}").fetchall()) < (
+        1e-3,
+    )
+    bare = lab.sql("select distinct measure from effects where layer != 'input' and ci_low is null").fetchall()
+    assert sorted(bare) == [("top1_p",), ("top5_p",)]
 
 
 def test_run_takes_the_whole_quick_battery_to_verdicts_and_a_report(lab):
