@@ -7,20 +7,77 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+# The smallest effect that counts, as a share of the brain's value.
+SMALLEST_SHARE = 0.1
+# A set that is balanced in its pixels gives 0 at the input, but for rounding.
+ROUNDING = 1e-6
+
+
+class Measured(NamedTuple):
+    """A measure's value and its 95% interval. NaN stands for undefined."""
+
+    value: float
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+
 
 class Criterion(NamedTuple):
-    """A test of one measure of an effect. It is met when `margin` of the value, by default the value, is above 0."""
+    """A test of one measure of an effect: by default, that it is above a tenth of the brain's value, or else above 0.
+
+    margin: for another test, a rising or falling function of the value that is above 0 where the test is met.
+    likeness: how like the brain's an array of values is, with 1 for fully. By default they are divided by the brain's.
+    in_paper: False for a test that the study has added to the paper's, and which `by_sign` therefore leaves out.
+    brain: the brain's value. A Study fills it in from its experiments.
+    """
 
     effect: str
     measure: str = "index"
-    margin: Callable[[float], float] = float
+    margin: Callable[[float], float] | None = None
+    likeness: Callable[[np.ndarray], np.ndarray] | None = None
+    in_paper: bool = True
+    brain: float | None = None
 
-    def is_met(self, value: float) -> bool:
-        return self.margin(value) > 0
+    @property
+    def name(self) -> str:
+        return self.effect if self.measure == "index" else self.measure
+
+    @property
+    def smallest_effect(self) -> float:
+        return 0.0 if self.margin else max(0.0, SMALLEST_SHARE * (self.brain or 0))
+
+    def has_sign(self, value: float) -> bool:
+        return (self.margin or float)(value) > ROUNDING
+
+    def outcome(self, found: Measured | None) -> tuple[str, str]:
+        """yes, no or undetermined by the interval, and the reason unless it is yes."""
+        if found is None or math.isnan(found.value):
+            return "undetermined", f"{self.name} is {'missing' if found is None else 'undefined'}"
+        if math.isnan(found.ci_low):
+            return "undetermined", f"{self.name} has no interval"
+        low, high = sorted((self.margin or float)(end) for end in (found.ci_low, found.ci_high))
+        if low > max(self.smallest_effect, ROUNDING):
+            return "yes", ""
+        threshold = "its threshold" if self.margin else f"{self.smallest_effect:.3g}"
+        if high < max(self.smallest_effect, ROUNDING):
+            return "no", f"{self.name} {'misses' if self.margin else 'is below'} {threshold}"
+        return "undetermined", f"the interval of {self.name} is too wide: it includes {threshold}"
+
+    @property
+    def is_scored(self) -> bool:
+        return bool(self.likeness or (self.brain and not self.margin))
+
+    def score(self, values: np.ndarray) -> np.ndarray:
+        return self.likeness(values) if self.likeness else values / (self.brain or math.nan)
 
 
-# The value of each criterion's measure. One that is absent, None or NaN is undefined.
-Values = Mapping[Criterion, float | None]
+class Verdict(NamedTuple):
+    """`verdict` goes by the intervals, and `by_sign` by the values alone. Each is yes, no or undetermined."""
+
+    verdict: str
+    reason: str
+    by_sign: str
 
 
 @dataclass(frozen=True)
@@ -28,9 +85,10 @@ class Property:
     """Something that people or brains show, and that a model shows if it meets all the `criteria`.
 
     name: as the table `verdicts` and the report give it, such as "Mirror confusion".
+    criteria: the measure of the first is the one that is reported with the verdict.
     place: orders a study's properties. Those without one come last.
     found_in: the networks of the study's published table that show it.
-    given: a criterion that must be met for there to be any verdict.
+    given: a measure whose value must be above 0 for there to be any verdict.
     human_like: for the report, where the criteria are met if that is not "above 0".
     """
 
@@ -47,20 +105,22 @@ class Property:
         """The criteria, and `given`."""
         return [*self.criteria, *filter(None, [self.given])]
 
-    def verdict(self, values: Values) -> str:
+    def judge(self, found: Mapping[Criterion, Measured]) -> Verdict:
         """yes if every criterion is met, no if any fails, and otherwise undetermined."""
-        defined = _defined(values)
-        if self.given and not (self.given in defined and self.given.is_met(defined[self.given])):
-            return "undetermined"
-        met = [test.is_met(defined[test]) for test in self.criteria if test in defined]
-        return "no" if not all(met) else "yes" if len(met) == len(self.criteria) else "undetermined"
+        values = {test: it.value for test, it in found.items() if not math.isnan(it.value)}
+        if (given := self.given) and not given.has_sign(values.get(given, math.nan)):
+            reason = f"{given.name} is {'not above 0' if given in values else 'missing'}"
+            return Verdict("undetermined", reason, "undetermined")
+        outcomes = [test.outcome(found.get(test)) for test in self.criteria]
+        verdict = _combined([outcome for outcome, _ in outcomes])
+        signs = [
+            "undetermined" if test not in values else "yes" if test.has_sign(values[test]) else "no"
+            for test in self.criteria
+            if test.in_paper
+        ]
+        reasons = "; ".join(reason for outcome, reason in outcomes if outcome == verdict and reason)
+        return Verdict(verdict, reasons, _combined(signs))
 
-    def deciding(self, values: Values) -> Criterion:
-        """Of the criteria in `values`, the one that comes nearest to failing, or fails most."""
-        defined = _defined(values)
-        measured = [test for test in self.criteria if test in values]
-        return min(measured, key=lambda test: test.margin(defined[test]) if test in defined else math.inf)
 
-
-def _defined(values: Values) -> dict[Criterion, float]:
-    return {test: value for test, value in values.items() if value is not None and not math.isnan(value)}
+def _combined(outcomes: Sequence[str]) -> str:
+    return "no" if "no" in outcomes else "yes" if set(outcomes) == {"yes"} else "undetermined"
