@@ -19,7 +19,7 @@ def item_groups(table: Table, items: Mapping[str, Sequence[Row]]) -> list[str]:
     """The group of each item, given its rows. Without a `group` column each item is its own."""
     if not table.has("group"):
         return list(items)
-    groups = []
+    groups: list[str] = []
     for item, rows in items.items():
         own = dict.fromkeys(table.cell(row, "group") for row in rows)
         if len(own) > 1:

@@ -16,7 +16,7 @@ from actstore.studies.jacob2021.drawings.objects import grey_objects
 
 
 def mirrored_objects(rng: np.random.Generator, quick: bool) -> Design:
-    return photographs.mirrored(grey_objects(3 if quick else 24, rng), background=BLACK)
+    return photographs.mirrored(grey_objects(3 if quick else 20, rng), background=BLACK)
 
 
 MIRROR_CONFUSION = Experiment(

@@ -58,7 +58,7 @@ def hidden_and_notched(rng: np.random.Generator, quick: bool) -> Design:
     To overlap, the shapes must move. In the paper's `control` they stay put, and in `moved` they move as far, outwards.
     """
     design = Design()
-    for item in range(1, 4 if quick else 25):
+    for item in range(1, 4 if quick else 45):
         layout = Layout.random(rng)
         changes = {
             "occluded": ("overlapping", layout.draw(layout.square)),

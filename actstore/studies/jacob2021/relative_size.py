@@ -21,7 +21,7 @@ from actstore.studies.jacob2021.drawings import catalogue
 def growing_parts(rng: np.random.Generator, quick: bool) -> Design:
     """Tetrads: parts `a` and `b` are each small or large. Both grow by one factor from their joint."""
     design = Design()
-    for number, (name, entry) in enumerate(islice(cycle(catalogue("two_parts").items()), 4 if quick else 72), start=1):
+    for number, (name, entry) in enumerate(islice(cycle(catalogue("two_parts").items()), 4 if quick else 96), start=1):
         view, item = View.random(rng, size=(0.8, 1), lean=180, shift=8), f"{number:02}_{name}"
         scales = {1: 1 / rng.uniform(1.7, 2), 2: 1}
         first, second = (

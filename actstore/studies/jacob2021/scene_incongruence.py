@@ -14,7 +14,7 @@ from actstore.analysis.groups import item_groups
 from actstore.analysis.imagenet import CLASSES, imagenet_class
 from actstore.analysis.properties import Criterion, Property
 from actstore.analysis.study import Experiment
-from actstore.analysis.table import Table
+from actstore.analysis.table import Row, Table
 from actstore.query.units import Units
 from actstore.stimuli.design import Design
 from actstore.stimuli.drawing.geometry import stretch
@@ -33,7 +33,8 @@ SCENES = ("congruent", "incongruent")
 
 def objects_in_swapped_scenes(rng: np.random.Generator, quick: bool) -> Design:
     """Objects go in groups of two and swap scenes, so that every scene is congruent once and incongruent once."""
-    objects, scenes, rows = {}, {}, []
+    objects, scenes = {}, {}
+    rows: list[Row] = []
     for kinds in SWAPS[:2] if quick else SWAPS * DRAWINGS:
         residents = [[name for name in OBJECTS if OBJECTS[name].get("scene") == kind] for kind in kinds]
         couples = list(zip(*(rng.permutation(names).tolist() for names in residents), strict=True))

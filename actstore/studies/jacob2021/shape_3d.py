@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import cycle, islice
 
 import numpy as np
@@ -16,7 +17,11 @@ from actstore.stimuli.drawing.raster import picture, trace
 from actstore.studies.jacob2021._view import View
 
 # The edge lengths along the three axes, and the size of the top face relative to the bottom one.
-SOLIDS = {"cuboid": ((1.7, 0.9, 0.9), 1.0), "cube": ((1, 1, 1), 1.0), "frustum": ((1.2, 1.2, 1), 0.7)}
+SOLIDS: dict[str, tuple[Sequence[float], float]] = {
+    "cuboid": ((1.7, 0.9, 0.9), 1.0),
+    "cube": ((1, 1, 1), 1.0),
+    "frustum": ((1.2, 1.2, 1), 0.7),
+}
 
 
 def solids_and_flat_figures(rng: np.random.Generator, quick: bool) -> Design:
@@ -25,7 +30,7 @@ def solids_and_flat_figures(rng: np.random.Generator, quick: bool) -> Design:
     for number, (name, (edges, taper)) in enumerate(islice(cycle(SOLIDS.items()), 2 if quick else 21), start=1):
         # A solid stays near upright, since people's advantage depends on seeing it from above or below.
         view, item = View.random(rng, size=(70, 98), lean=12, shift=8), f"{number:02}_{name}"
-        rim, hubs = map(view.place, _isometric(edges * rng.uniform(0.9, 1.1, 3), taper))
+        rim, hubs = map(view.place, _isometric(rng.uniform(0.9, 1.1, 3) * edges, taper))
         width, black = rng.uniform(2.5, 5), round(255 * view.contrast)
         junctions = [
             trace(*(np.array([hub, end]) for end in rim[first::2]), width=width) for first, hub in enumerate(hubs)

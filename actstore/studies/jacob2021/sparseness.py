@@ -158,9 +158,9 @@ def across_shapes_and_textures(table: Table) -> list[OnUnits]:
     if min(map(len, kinds)) < 2:
         raise table.fault("it needs at least two shapes and two textures.")
     files, slices = consecutive(kinds)
-    left_out = blocks(table) if table.has("group") else _dealt(kinds)
-    staying = [kept(left_out, [[file] for file in kind]) for kind in kinds]
-    return [OnUnits(partial(_correlate, partial(_kind_moments, slices, staying), files, list(left_out)))]
+    left_out = blocks(table) or _dealt(kinds)
+    subsets = [_Subsets(kept(left_out, [[file] for file in kind])) for kind in kinds]
+    return [OnUnits(partial(_correlate, partial(_kind_moments, slices, subsets), files, list(left_out)))]
 
 
 def _dealt(kinds: Sequence[Sequence[str]]) -> dict[str, set[str]]:
@@ -170,37 +170,37 @@ def _dealt(kinds: Sequence[Sequence[str]]) -> dict[str, set[str]]:
     return {f"block_{at + 1:02}": {file for pack in packs for file in pack[at::count]} for at in range(count)}
 
 
-def _kind_moments(kinds: Sequence[slice], staying: Sequence[np.ndarray], block: Block, floor: float) -> np.ndarray:
-    totals = np.zeros((len(staying[0]), 6))
+class _Subsets:
+    """Subsets of some rows, each normalised on its own. Their sums and least values give the sparseness."""
+
+    def __init__(self, staying: np.ndarray) -> None:
+        self.count, self.weights = staying.sum(axis=1, keepdims=True), staying.astype(float)
+        # Rows that are always left out together make a cell, and a subset is made of cells.
+        self.members, cell_of = np.unique(staying, axis=1, return_inverse=True)
+        self.cells = [np.flatnonzero(cell_of == cell) for cell in range(self.members.shape[1])]
+
+    def sparseness(self, responses: np.ndarray, floor: float) -> np.ndarray:
+        """(subsets, units), from (rows, units)."""
+        responses, count = responses - responses.min(axis=0), self.count
+        least = np.array([responses[cell].min(axis=0) for cell in self.cells])
+        ceiling = least.max()
+        low = np.array([least[cells].min(axis=0, initial=ceiling) for cells in self.members])
+        total = self.weights @ responses - count * low
+        energy = self.weights @ (responses * responses) - low * (2 * total + count * low)
+        # A unit that answered only to what is left out is no longer responsive.
+        energy[(energy <= floor**2) | (count < 2)] = np.nan
+        return (count - total * total / energy) / np.maximum(count - 1, 1)
+
+
+def _kind_moments(kinds: Sequence[slice], subsets: Sequence[_Subsets], block: Block, floor: float) -> np.ndarray:
+    totals = np.zeros((len(subsets[0].count), 6))
     for responses in responsive(block, floor, kinds):
-        x, y = (_in_subsets(responses[kind], subsets, floor) for kind, subsets in zip(kinds, staying, strict=True))
+        x, y = (own.sparseness(responses[kind], floor) for kind, own in zip(kinds, subsets, strict=True))
         defined = ~np.isnan(x + y)
         moments = co_moments(np.where(defined, x, 0), np.where(defined, y, 0))
         moments[:, 0] = defined.sum(axis=1)
         totals += moments
     return totals
-
-
-def _in_subsets(responses: np.ndarray, subsets: np.ndarray, floor: float) -> np.ndarray:
-    """Sparseness (subsets, units), with each subset of the rows normalised alone. Its sums and least value suffice."""
-    responses -= responses.min(axis=0)
-    count, weights = subsets.sum(axis=1, keepdims=True), subsets.astype(float)
-    low = _least(responses, subsets)
-    total = weights @ responses - count * low
-    energy = weights @ (responses * responses) - low * (2 * total + count * low)
-    # A unit that answered only to what is left out is no longer responsive.
-    energy[(energy <= floor**2) | (count < 2)] = np.nan
-    return (count - total * total / energy) / np.maximum(count - 1, 1)
-
-
-def _least(responses: np.ndarray, subsets: np.ndarray) -> np.ndarray:
-    """Each subset's least response, where the whole set's is 0. It differs only if the subset lacks that row."""
-    low, lowest = np.zeros((len(subsets), responses.shape[1])), responses.argmin(axis=0)
-    for own, rows in zip(low, subsets, strict=True):
-        if rows.any():
-            units = np.flatnonzero(~rows[lowest])
-            own[units] = responses[:, units][rows].min(axis=0)
-    return low
 
 
 def _where_defined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -233,7 +233,7 @@ SPARSENESS_TEXTURE = Experiment(
     name="sparseness_texture",
     question="Are units that answer to few shapes also those that answer to few textures?",
     stimuli=shapes_and_textures,
-    statistic=across_shapes_and_textures,
+    statistic=Replicated(across_shapes_and_textures),
     brain=Published(0.68, "Zhivago & Arun 2016"),
     caveat="Drawings stand in for photographs of objects and most textures.",
     version="2",

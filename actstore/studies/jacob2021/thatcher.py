@@ -15,7 +15,7 @@ from actstore.studies.jacob2021.drawings.portraits import Portrait
 
 def thatcherized_faces(rng: np.random.Generator, quick: bool) -> Design:
     faces, boxes = {}, []
-    for name in (f"face_{number}" for number in range(1, 4 if quick else 33)):
+    for name in (f"face_{number}" for number in range(1, 4 if quick else 25)):
         portrait = Portrait(rng)
         faces[name] = portrait.draw()
         boxes += [{"file": name} | box for box in portrait.boxes()]

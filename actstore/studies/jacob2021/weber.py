@@ -24,7 +24,7 @@ STEPS = (2, 3, 4)
 def ladders_of_bars(rng: np.random.Generator, quick: bool) -> Design:
     """Each relative change recurs from short bars to long ones, so that it parts from absolute change."""
     design = Design()
-    for replicate in range(1, 3 if quick else 41):
+    for replicate in range(1, 3 if quick else 33):
         view = View.random(rng, size=(1, 1), lean=90, shift=14)
         lengths = (rng.uniform(0.85, 1.15) * LADDER[: 6 if quick else None]).round(1)
         pixels = view.pixels()

@@ -1,7 +1,7 @@
 """The property that each built-in design rests on, checked in pixels."""
 
 from collections import Counter, defaultdict
-from functools import lru_cache
+from functools import cache
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -16,17 +16,17 @@ CONTRAST = ["item", "condition"]
 TETRAD = ["item", "a", "b"]
 # Columns, rows and distinct images of each full set.
 EXPECTED = {
-    "thatcher": (CONTRAST, 128, 128),
-    "mirror_confusion": (["group", *CONTRAST], 192, 144),
+    "thatcher": (CONTRAST, 96, 96),
+    "mirror_confusion": (["group", *CONTRAST], 160, 120),
     "scene_incongruence": ([*CONTRAST, "label", "group"], 360, 360),
     "multiple_objects": (["slot_1", "slot_2", "slot_3"], 140, 140),
     "sparseness_morph": (["replicate", "line", "step"], 264, 264),
     "sparseness_texture": (["kind"], 256, 256),
-    "weber": (["replicate", "item", "length"], 1200, 320),
-    "relative_size": (TETRAD, 288, 288),
+    "weber": (["replicate", "item", "length"], 960, 256),
+    "relative_size": (TETRAD, 384, 384),
     "surface_invariance": (["group", *TETRAD], 384, 312),
     "shape_3d": (CONTRAST, 126, 126),
-    "occlusion": (CONTRAST, 144, 96),
+    "occlusion": (CONTRAST, 264, 176),
     "depth_order": (CONTRAST, 96, 72),
     "part_cut": (CONTRAST, 192, 144),
     "part_sum": (["cut", "part_1", "part_2"], 98, 91),
@@ -35,7 +35,7 @@ EXPECTED = {
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
-@lru_cache(maxsize=20)
+@cache
 def drawn(effect, seed=0, quick=False):
     return GENERATORS[effect](np.random.default_rng(seed), quick)
 
@@ -107,7 +107,7 @@ def test_figures_vary_in_contrast_and_stay_within_the_frame(effect):
 
 
 def test_the_battery_stays_under_three_thousand_images():
-    assert sum(len(drawn(effect).images) for effect in GENERATORS) <= 3000
+    assert sum(EXPECTED[effect][2] for effect in GENERATORS) <= 3000
 
 
 def test_the_quick_sets_are_small():
@@ -277,7 +277,7 @@ def test_only_the_natural_cut_is_at_a_narrowing(seed):
         gap = np.argwhere(whole != cut)
         axis = np.linalg.eigh(np.cov(gap.T))[1][:, 0]
         along = (np.argwhere(whole < middle) - gap.mean(axis=0)) @ axis
-        before, at, after = (np.sum(abs(along - place) < 3) for place in (-8, 0, 8))
+        before, at, after = (np.exp(-(((along - place) / 3) ** 2)).sum() for place in (-8, 0, 8))
         assert (at < min(before, after)) == (condition == "natural")
 
 
