@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from released import Released
 from support import SIZE, tiny_net, write_noise
 
 import actstore
@@ -46,3 +47,8 @@ def tiny_onnx(tmp_path_factory):
         tiny_net().eval(), example, path, dynamic_shapes=free_batch, output_names=["logits"], verbose=False
     )
     return path
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return Released.unpack(tmp_path_factory.mktemp("released"))
