@@ -14,6 +14,8 @@ from actstore.models.request import MODULE, ModelOptions, Request, folder_digest
 from actstore.store.root import Store
 
 DEFAULTS = {"fit": "pad", "dtype": "float32"}
+# What can only be a path, and no name on the hub.
+PATH = re.compile(r"[.~/]|.*\\")
 
 
 def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Request]:
@@ -25,7 +27,7 @@ def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Reque
     if strange := options.keys() - ModelOptions.__optional_keys__:
         raise unknown("option", strange.pop(), sorted(ModelOptions.__optional_keys__))
     name, request = _base(store, model)
-    if options.get("alias") and name == request.source:  # a new name for a hub model takes its newest revision
+    if options.get("alias") and name == request.source and not request.is_folder:  # so the hub's newest revision
         request = replace(request, revision=None)
     if weights := options.get("weights"):
         label, request = with_weights(request, str(weights))
@@ -72,23 +74,29 @@ def _listed(value: Any) -> list[Any]:
 def _base(store: Store, model: Any) -> tuple[str, Request]:
     if not isinstance(model, str | Path):
         return type(model).__name__, Request(MODULE, module=model)
-    name, request = str(model), Request(str(model))
-    if (recorded := store.request(name)) and not (Path(model).is_file() or _is_folder(model)):
+    name = str(model)
+    if _is_folder(model):
+        return name, _in_folder(Request(name))
+    if (recorded := store.request(name)) and not Path(model).is_file():
         request = Request(**recorded)
         if request.checkpoint:  # a fine-tuned model's file is named from the store's root
             request = replace(request, weights=str(store.path / request.checkpoint))
-        model = request.source
-    elif request.is_onnx:
+        # Format 1 recorded a folder as it was typed, and nothing of its files.
+        is_folder = not request.is_onnx and (_is_folder(request.source) or PATH.match(request.source))
+        return name, _in_folder(request) if is_folder and not request.revision else request
+    if Request(name).is_onnx:
         from actstore.models.onnx_files import onnx_digest
 
         path = _file(model, "ONNX")
         return path.name, Request(str(path), content=onnx_digest(path))
-    elif re.match(r"[.~/]|.*\\", name) and not _is_folder(model):
+    if PATH.match(name):
         raise ActstoreError(f"There is no folder {name} with a model's config.json in it.")
-    if _is_folder(model):
-        folder = Path(os.path.abspath(Path(model).expanduser()))  # noqa: PTH100 - resolve() would follow links
-        request = replace(request, source=str(folder), revision=folder_digest(folder))
-    return name, request
+    return name, Request(name)
+
+
+def _in_folder(request: Request) -> Request:
+    folder = Path(os.path.abspath(Path(request.source).expanduser()))  # noqa: PTH100 - resolve() would follow links
+    return replace(request, source=str(folder), revision=folder_digest(folder))
 
 
 def _is_folder(model: str | Path) -> bool:

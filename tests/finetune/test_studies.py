@@ -17,8 +17,8 @@ from actstore.errors import ActstoreError, DamagedDataError
 from actstore.finetune.maps import gradcam_overlays
 from actstore.finetune.settings import ARCHITECTURES
 from actstore.finetune.study import Study
-from actstore.models.pytorch.zoo import build
 from actstore.models.naming import resolve
+from actstore.models.pytorch.zoo import build
 from actstore.models.request import Request
 from actstore.store.results import publish
 

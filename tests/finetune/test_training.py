@@ -12,13 +12,13 @@ from actstore.errors import ActstoreError
 from actstore.finetune.gradcam import examine
 from actstore.finetune.maps import enlarged
 from actstore.finetune.networks import Feeder, LinearHeads, behead
-from actstore.models.pytorch.precision import seeded
 from actstore.finetune.pool import check_pool_fits, pool_of_views
 from actstore.finetune.settings import ARCHITECTURES, Settings
 from actstore.finetune.splits import Split
 from actstore.finetune.task import read_task
 from actstore.finetune.training import train
 from actstore.finetune.views import View
+from actstore.models.pytorch.precision import seeded
 from actstore.stimuli.builtin import open_set
 
 SMALL = Settings(size=64)

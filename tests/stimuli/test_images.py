@@ -238,3 +238,26 @@ def test_a_file_that_changed_or_went(tmp_path):
     image.path.unlink()
     with pytest.raises(ActstoreError, match=r"a\.png: No such file"):
         image.load()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("layout", ["grey", "contig", "separate"])
+def test_float_tiffs_as_tifffile_writes_them(tmp_path, dtype, layout):
+    import tifffile
+
+    expected = np.stack([GREY] * 3, axis=-1) if layout == "grey" else RGB
+    values = {"grey": GREY, "contig": RGB, "separate": RGB.transpose(2, 0, 1)}[layout]
+    options = {} if layout == "grey" else {"photometric": "rgb", "planarconfig": layout}
+    tifffile.imwrite(tmp_path / "a.tif", (values / 255).astype(dtype), compression="zlib", **options)
+    assert (pixels(tmp_path / "a.tif") == expected).all()
+
+
+def test_a_float_colour_tiff_is_turned_upright_or_refused_like_any_other(tmp_path):
+    import tifffile
+
+    tifffile.imwrite(tmp_path / "a.tif", RGB.astype("f4"), photometric="rgb", extratags=[(274, "H", 1, 6)])
+    assert (pixels(tmp_path / "a.tif") == np.rot90(RGB, -1)).all()
+    tifffile.imwrite(tmp_path / "b.tif", RGB.astype("f4") - 300, photometric="rgb")
+    assert_refused(tmp_path / "b.tif", "which is white")
+    tifffile.imwrite(tmp_path / "c.tif", np.stack([RGB, RGB]).astype("f4"), photometric="rgb")
+    assert_refused(tmp_path / "c.tif", "several frames")
