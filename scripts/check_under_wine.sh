@@ -45,5 +45,7 @@ fi
 install -D "$folder/python/Lib/venv/scripts/nt/venvlauncher.exe" "$folder/venv/Scripts/python.exe"
 printf 'home = Z:%s\ninclude-system-site-packages = true\n' "${folder//\//\\}\\python" > "$folder/venv/pyvenv.cfg"
 
+# Wine's desktop would inherit the pipes of whichever process first needs it, and that one's parent would wait for ever.
+WINEDLLOVERRIDES+=";explorer.exe=d"
 # Python under Wine cannot use a Linux terminal or file as its standard streams, but it can use pipes.
 true | wine "$folder/venv/Scripts/python.exe" "Z:$project/scripts/check_platform.py" "$@" 2>&1 | cat
