@@ -5,6 +5,10 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+# DuckDB passes on only the system's words. Windows has its own, and calls EDQUOT "Unknown error".
+DISK_FULL = {*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space on the disk"}
+DISK_FULL.discard("Unknown error")
+
 
 class ActstoreError(Exception):
     """Something that the user can put right. The command line prints it without a traceback."""
@@ -44,7 +48,7 @@ def disk_errors_explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        if getattr(error, "errno", None) == errno.ENOSPC or any(words in str(error) for words in DISK_FULL):
             raise ActstoreError(
                 f"The disk is full: {error}\nFinished work is kept. Make room and run the same command again."
             ) from error

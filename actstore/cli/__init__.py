@@ -1,5 +1,7 @@
 """The command line: each command parses its options, makes one library call, and prints."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -9,6 +11,13 @@ from actstore.errors import ActstoreError, disk_errors_explained
 
 
 class Commands(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        # On Windows a pipe or file would get the system's code page, which lacks most letters.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+        # Click would there match `--layers "conv*"` against the files in the working directory.
+        return super().main(*arguments, windows_expand_args=False, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with disk_errors_explained():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from actstore.errors import unknown
-from actstore.store.files import file_name
+from actstore.store.files import entry
 from actstore.store.results import connect
 from actstore.store.root import Store
 
@@ -45,7 +45,7 @@ class Study:
         return self.folder / "images" / "pictures"
 
     def maps_folder(self, seed: int, layer: str) -> Path:
-        return self.folder / f"seed={seed}" / file_name(layer)
+        return entry(self.folder / f"seed={seed}", layer)
 
     def network_name(self, seed: int | str) -> str:
         """What `extract` calls the network of one seed."""

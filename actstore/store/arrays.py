@@ -16,6 +16,7 @@ import numpy as np
 
 from actstore.errors import ActstoreError, DamagedDataError
 from actstore.store import shards
+from actstore.store.files import when_free
 from actstore.store.shards import ROWS, BadShard, ShardReader, ShardWriter
 
 # Small enough that a chunk of each of a thousand images fits in memory, and that one chunk stays in cache.
@@ -152,8 +153,9 @@ class RowArray:
 
     @contextmanager
     def _open(self, shard: int) -> Iterator[ShardReader]:
+        path = self.path(shard)
         try:
-            file = self.path(shard).open("rb", buffering=0)
+            file = when_free(path, lambda: path.open("rb", buffering=0))
         except FileNotFoundError:
             raise BadShard("is missing") from None
         with file:

@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from functools import partial
 from itertools import product
 
 from actstore.console import say
 from actstore.errors import ActstoreError
-from actstore.store.files import bytes_under
+from actstore.store.files import bytes_under, when_free
 from actstore.store.records import Extraction, Model, Set
 from actstore.store.results import Update, identifier, literal, publish
 from actstore.store.root import Store
@@ -152,7 +153,9 @@ def remove(store: Store, model: str | None, stimuli: str | None) -> int:
             with store.lock("extract", *names, waiting=f"extracting {' on '.join(names)}"):
                 with publish(store) as update:
                     update.delete("activations", model=names[0], stimuli=names[1])
-                store.record_path("extractions", *names).unlink(missing_ok=True)
+                record = store.record_path("extractions", *names)
+                when_free(record, partial(record.unlink, missing_ok=True))
                 freed += bytes_under(folder)
-                shutil.rmtree(folder, ignore_errors=True)
+                if folder.exists():
+                    when_free(folder, partial(shutil.rmtree, folder))
     return freed

@@ -27,15 +27,25 @@ Result = TypeVar("Result")
 
 
 def file_name(name: str) -> str:
-    """The name on disk of a model, set or layer: safe on this file system, and reversible."""
+    """The name on disk of a model, set or layer: safe on every file system, and reversible."""
     encoded = quote(name, safe=":=@,").replace(":", "+")
     if encoded.startswith((".", "_")) or encoded.endswith(".") or name in ("zarr.json", "stimulus"):
         encoded = "".join(f"%{byte:02X}" for byte in name.encode())
-    elif WINDOWS and DEVICE_NAME.match(encoded):  # elsewhere, stores already hold such names as they are
+    elif DEVICE_NAME.match(encoded):
         encoded = f"%{ord(encoded[0]):02X}{encoded[1:]}"
     if not 0 < len(encoded) <= LONGEST_NAME:
         raise ActstoreError(f"The name {name!r} is empty or too long. Choose a shorter one.")
     return encoded
+
+
+def entry(folder: Path, name: str) -> Path:
+    """The path of a model, set or layer in `folder`. The first release did not escape Windows' device names."""
+    encoded = file_name(name)
+    if not WINDOWS and DEVICE_NAME.match(name):
+        unescaped = folder / f"{name[0]}{encoded[3:]}"
+        if unescaped.exists() or Path(f"{unescaped}.json").exists():
+            return unescaped
+    return folder / encoded
 
 
 def name_of(file: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from actstore.errors import DamagedDataError
 from actstore.store.arrays import Row, RowArray, by_shard
-from actstore.store.files import clear_drafts, write_file
+from actstore.store.files import clear_drafts, when_free, write_file
 
 RECORD = "rows.json"
 
@@ -27,7 +27,7 @@ class Kept:
     @classmethod
     def at(cls, folder: Path) -> Kept:
         try:
-            record = json.loads((folder / RECORD).read_bytes())
+            record = json.loads(when_free(folder / RECORD, (folder / RECORD).read_bytes))
             array = RowArray(folder, record["identity"], record["name"], tuple(record["shape"]), record["dtype"])
             return cls(array, record["files"], record["remedy"])
         except (FileNotFoundError, ValueError, KeyError) as error:

@@ -7,13 +7,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError, unknown
 from actstore.identity import fingerprint
-from actstore.store.files import PARTIAL, file_name, name_of, stamp, write_file
+from actstore.store.files import PARTIAL, entry, name_of, stamp, when_free, write_file
 from actstore.store.records import Extraction, Json, Model, Set
 
 FORMAT = 2
@@ -87,7 +88,7 @@ class Store:
             lock.release()
 
     def folder(self, kind: str, *names: str) -> Path:
-        return self.path.joinpath(kind, *map(file_name, names))
+        return reduce(entry, names, self.path / kind)
 
     def record_path(self, kind: str, *names: str) -> Path:
         return Path(f"{self.folder(kind, *names)}.json")
@@ -142,6 +143,6 @@ class Store:
 
 def _read(path: Path, parse: Callable[[Json], Record]) -> Record:
     try:
-        return parse(json.loads(path.read_bytes()))
+        return parse(json.loads(when_free(path, path.read_bytes)))
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedDataError(f"{path} is damaged ({error}). Restore it from a copy.") from error

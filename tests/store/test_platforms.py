@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -11,7 +12,7 @@ import duckdb
 import numpy as np
 import psutil
 import pytest
-from support import SIZE, TINY, cli, tiny_net, write_contrast, write_noise
+from support import SIZE, TINY, cli, start, tiny_net, write_contrast, write_noise
 
 from actstore.errors import ActstoreError
 from actstore.store import files, results
@@ -98,6 +99,27 @@ def test_a_file_that_ends_in_ctrl_z_keeps_its_last_byte(tmp_path, windows, monke
     assert (tmp_path / "shard").read_bytes() == b"\r\n\n\x1a"
 
 
+def test_a_reader_waits_for_a_file_that_is_being_replaced(lab, photos, windows, monkeypatch):
+    lab.extract(tiny_net(), photos, "input", **TINY)
+    really_open, refused = Path.open, set()
+
+    def refusing_once(path, *arguments, **settings):
+        if path.is_relative_to(lab.store.path) and path not in refused:
+            refused.add(path)
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return really_open(path, *arguments, **settings)
+
+    monkeypatch.setattr(Path, "open", refusing_once)
+    assert len(lab.activations("tiny", "photos", "input").to_numpy()) == 5
+    assert {"photos.json", "c.0.0.0.0"} <= {path.name for path in refused}
+
+
+def test_any_letter_can_be_printed_into_a_pipe(analysed):
+    windows_pipe = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    with start(analysed, "sql", "select '顔' as face", env=windows_pipe, encoding="utf-8") as process:
+        assert process.communicate()[0].split() == ["face", "顔"]
+
+
 def test_elsewhere_a_refusal_is_final(tmp_path):
     attempts = []
 
@@ -111,13 +133,13 @@ def test_elsewhere_a_refusal_is_final(tmp_path):
 
 
 @pytest.mark.parametrize("name", DEVICES)
-def test_a_device_name_is_escaped_reversibly(windows, name):
+def test_a_device_name_is_escaped_reversibly(name):
     assert not PureWindowsPath(f"{files.file_name(name)}.json").is_reserved()
     assert files.name_of(files.file_name(name)) == name
 
 
 @pytest.mark.parametrize("name", ["conv1", "aux1.fc", "features.con", "com10", "null"])
-def test_names_that_only_resemble_devices_are_left_alone(windows, name):
+def test_names_that_only_resemble_devices_are_left_alone(name):
     assert files.file_name(name) == name
 
 
@@ -128,14 +150,17 @@ def extract_devices(lab, photos):
     return lab.activations("con", "nul.txt", "aux.0").to_numpy()
 
 
-def test_device_names_serve_for_models_sets_and_layers(lab, photos, windows):
+def test_device_names_serve_for_models_sets_and_layers(lab, photos):
     assert extract_devices(lab, photos).shape == (5, 10)
     assert not [path for path in lab.store.path.rglob("*") if PureWindowsPath(path.name).is_reserved()]
 
 
-def test_a_store_that_holds_device_names_unescaped_opens_whole(lab, photos):
-    """That is how the first release wrote them."""
-    assert np.isfinite(extract_devices(lab, photos)).all()
+def test_a_store_that_holds_device_names_unescaped_opens_whole(lab, photos, monkeypatch):
+    with monkeypatch.context() as first_release:
+        first_release.setattr(files, "DEVICE_NAME", re.compile("(?!)"))
+        written = extract_devices(lab, photos)
+    np.testing.assert_array_equal(extract_devices(lab, photos), written)
+    assert not list(lab.store.path.rglob("%*"))
     for path in ("models/con.json", "sets/nul.txt.json", "activations/con/nul.txt/aux.0/zarr.json"):
         assert Path(lab.store.path, path).exists()
 
