@@ -41,9 +41,11 @@ def patterns_on_surfaces(rng: np.random.Generator, quick: bool) -> Design:
     The four tetrads of one pattern share its flat image, and so are one group.
     """
     design = Design()
-    for number, pattern in enumerate(islice(cycle(PATTERNS), 1 if quick else 24), start=1):
+    for number, pattern in enumerate(islice(cycle(PATTERNS), 4 if quick else 24), start=1):
         view, group = View.random(rng, size=(0.8, 1.05), lean=15, shift=8), f"{number:02}_{pattern}"
         changes = _changes(rng)
+        if quick:  # one change for each pattern, since an interval needs several groups
+            changes = dict([list(changes.items())[number - 1]])
         poses = changes | {"flat": partial(_slanted, angle=0)}
         surfaces = {name: _surface(pose, view) for name, pose in poses.items()}
         lean = turn(rng.uniform(-25, 25))
