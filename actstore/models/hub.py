@@ -1,10 +1,11 @@
 """Revisions of models on the Hugging Face hub."""
 
-from pathlib import Path
-
 
 def current_revision(repository: str) -> str:
-    """The commit that the hub serves now or, offline, the one that it served last."""
-    from huggingface_hub import hf_hub_download
+    """The commit that the hub serves now or, offline, the one that it served last. Raises OSError if there is none."""
+    from huggingface_hub import errors, resolve_revision
 
-    return Path(hf_hub_download(repository, "config.json")).parent.name
+    try:
+        return resolve_revision(repository).resolved
+    except (errors.RevisionResolutionError, errors.HFValidationError) as error:
+        raise OSError(str(error)) from error

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from actstore.errors import ActstoreError
+from actstore.store.derived import RELU
 from actstore.store.records import Layer
 
 POSITIONS = ("y", "x", "token", "window")
@@ -49,10 +50,8 @@ class Reduction:
         pooled = [replace(layers[0], default=False)]
         for layer in by_name.values():
             parent = by_name.get(layer.parent or "")
-            # Pooling does not commute with a ReLU, so only copies of a layer are still derived.
-            follows = parent and _is_vector(parent) if _is_vector(layer) else parent and _is_copy(layer, parent)
             units = layer.units // math.prod(layer.shape[axis] for axis in _positions(layer))
-            linked = layer if follows else replace(layer, parent=None, steps=())
+            linked = layer if parent and _still_follows(layer, parent) else replace(layer, parent=None, steps=())
             pooled.append(replace(linked, shape=(units,), axes=("unit",), extra_tokens=(), class_token=None))
         return tuple(pooled), refused
 
@@ -90,5 +89,8 @@ def _is_vector(layer: Layer) -> bool:
     return max(layer.shape) == layer.units and all(layer.shape[axis] == 1 for axis in _positions(layer))
 
 
-def _is_copy(layer: Layer, parent: Layer) -> bool:
+def _still_follows(layer: Layer, parent: Layer) -> bool:
+    """Pooling does not commute with a ReLU, so only copies, and steps between vectors, are still derived."""
+    if _is_vector(layer) and _is_vector(parent):
+        return all(step == RELU for step in layer.steps)
     return not layer.steps and (layer.shape, layer.axes) == (parent.shape, parent.axes)
