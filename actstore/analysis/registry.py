@@ -87,7 +87,7 @@ def contrast(conditions: str) -> Effect:
     if not first or not second or "," in second:
         raise ActstoreError(f"A contrast is two conditions, as in --contrast upright,inverted; not {conditions!r}.")
     question = f"Are the {first} pairs further apart than the {second} pairs?"
-    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)), version="1")
+    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)), version="2")
 
 
 def effect(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,10 +8,10 @@ create table effects (
     layer varchar,    -- The layer's name
     depth integer,    -- The layer's place in the forward pass; input is 0
     value double,     -- The measure; NULL where it is undefined
-    sem double,       -- Standard error over items (jackknife); NULL where the effect has no items
-    ci_low double,    -- Lower end of the 95% bootstrap interval over items
-    ci_high double,   -- Upper end of the 95% bootstrap interval over items
-    n bigint          -- The number of items, or else pairs or units, behind the value
+    sem double,       -- Standard error (jackknife); NULL with fewer than two groups
+    ci_low double,    -- Lower end of the 95% jackknife interval
+    ci_high double,   -- Upper end of the 95% jackknife interval
+    n bigint          -- The number of independent groups of stimuli behind the value
 );
 
 -- The same measures, item by item.

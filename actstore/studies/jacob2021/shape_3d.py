@@ -39,7 +39,11 @@ def solids_and_flat_figures(rng: np.random.Generator, quick: bool) -> Design:
         # Where a Y meets either frame, the ink goes to the frames, so every pair differs by the same pixels.
         framed = np.maximum(solid, oval)
         tips = np.minimum(np.maximum(*junctions), framed)
-        frames = {"solid": np.maximum(solid, tips), "control_1": np.zeros_like(solid), "control_2": np.maximum(oval, tips)}
+        frames = {
+            "solid": np.maximum(solid, tips),
+            "control_1": np.zeros_like(solid),
+            "control_2": np.maximum(oval, tips),
+        }
         for condition, frame in frames.items():
             for side, junction in zip(("above", "below"), junctions, strict=True):
                 ink = np.floor(black * frame) + np.floor(black * np.maximum(junction - framed, 0))
