@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from actstore.analysis.properties import Criterion, Property
     from actstore.analysis.registry import effect
     from actstore.analysis.statistics import Contrast, from_distances
-    from actstore.analysis.study import Experiment, PublishedTable, Study
+    from actstore.analysis.study import Experiment, PublishedTable, PublishedTraining, Study
     from actstore.analysis.table import Table
     from actstore.lab import Lab, open
     from actstore.query.metrics import metric
@@ -35,6 +35,7 @@ __all__ = [
     "Property",
     "Published",
     "PublishedTable",
+    "PublishedTraining",
     "Study",
     "Table",
     "effect",
@@ -51,7 +52,7 @@ _MODULES = {
     "analysis.properties": ["Criterion", "Property"],
     "analysis.registry": ["effect"],
     "analysis.statistics": ["Contrast", "from_distances"],
-    "analysis.study": ["Experiment", "PublishedTable", "Study"],
+    "analysis.study": ["Experiment", "PublishedTable", "PublishedTraining", "Study"],
     "analysis.table": ["Table"],
     "lab": ["Lab", "open"],
     "query.metrics": ["metric"],

@@ -61,6 +61,17 @@ class Engine:
         self.threads = max(processes, min(cores(), (memory - overhead) // SMALLEST_TASK_BYTES))
         self.task_bytes = (memory - overhead) // (1 if self.scheduler else self.threads)
 
+    @property
+    def spare_bytes(self) -> int:
+        """What this process may hold beside its tasks."""
+        return self.task_bytes * (1 if self.scheduler else self.threads) // 2
+
+    def require(self, needed: int, what: str) -> None:
+        """Refuse to hold more at once than --memory leaves room for."""
+        if self.memory is not None and needed > self.spare_bytes:
+            enough = _byte_count(self.memory) + 2 * (needed - self.spare_bytes)
+            raise ActstoreError(f"{what} must be whole in memory. Raise --memory to {size(1.05 * enough)}.")
+
     def __enter__(self) -> Engine:
         return self
 

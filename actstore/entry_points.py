@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -40,13 +41,9 @@ class InstalledStudy:
 
     def digest(self) -> str:
         """Of every file in the Python package that defines the study, as it was when this process first asked."""
-        top, *rest = self.entry.value.partition(":")[0].strip().split(".")
-        if not top.isidentifier() or (spec := find_spec(top)) is None:
-            raise self.fault(f"there is no module {top!r}")
-        roots = spec.submodule_search_locations or [str(spec.origin)]
-        # The rest of actstore is no part of the definition of a study inside it.
-        inside = rest if top == "actstore" else []
-        return fingerprint([source_digest(Path(root, *inside)) for root in roots])
+        if (digest := study_digest(self.entry.value)) is None:
+            raise self.fault(f"there is no module {self.entry.value.partition(':')[0].strip().split('.')[0]!r}")
+        return digest
 
     def fault(self, reason: str) -> ActstoreError:
         return ActstoreError(
@@ -62,6 +59,26 @@ def installed_studies() -> tuple[InstalledStudy, ...]:
 
     found = [InstalledStudy(entry, entry.dist.name if entry.dist else "") for entry in entry_points(group=GROUP)]
     return tuple(sorted(found, key=lambda study: (not study.comes_with_actstore, study.name, study.package)))
+
+
+def study_digest(entry: str) -> str | None:
+    """Of the files behind an entry point's value, or None if they are not here. Nothing is imported."""
+    top, *rest = entry.partition(":")[0].strip().split(".")
+    if not top.isidentifier() or (spec := find_spec(top)) is None:
+        return None
+    # The rest of actstore is no part of the definition of a study inside it.
+    inside = rest if top == "actstore" else []
+    roots = [Path(root, *inside) for root in spec.submodule_search_locations or [str(spec.origin)]]
+    return fingerprint(list(map(source_digest, roots))) if any(root.exists() for root in roots) else None
+
+
+def declared_version(entry: str, effect: str) -> str | None:
+    """The version that an installed study gives one of its experiments. This imports the study."""
+    for study in installed_studies():
+        if study.entry.value == entry:
+            with suppress(ActstoreError, AttributeError):
+                return next((it.version for it in study.load().experiments if it.name == effect), None)
+    return None
 
 
 @cache

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +14,10 @@ class ActstoreError(Exception):
 
 class DamagedDataError(ActstoreError):
     """Stored data is missing or is not what was written."""
+
+
+class DiskFullError(ActstoreError):
+    """A write failed for want of room."""
 
 
 class UnknownNameError(ActstoreError):
@@ -45,9 +51,30 @@ def disk_errors_explained() -> Iterator[None]:
         yield
     except Exception as error:
         if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
-            raise ActstoreError(
+            raise DiskFullError(
                 f"The disk is full: {error}\nFinished work is kept. Make room and run the same command again."
             ) from error
         if isinstance(error, OSError) and error.filename:
             raise ActstoreError(f"Cannot use {error.filename}: {error.strerror}.") from error
         raise
+
+
+@contextmanager
+def cleaning_up_when_terminated() -> Iterator[None]:
+    """Let SIGTERM unwind a job as Ctrl-C does, so that its drafts and child processes go with it.
+
+    A program that has a handler of its own keeps it.
+    """
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+        raise SystemExit(128 + number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

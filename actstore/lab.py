@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from actstore.engine import Engine
-from actstore.errors import disk_errors_explained
-from actstore.names import Names, as_list, check_table_is_current, open_sets, stored_set
+from actstore.errors import cleaning_up_when_terminated, disk_errors_explained
+from actstore.set_lookup import Names, as_list, open_sets, stored_set
 from actstore.store.root import Store
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from actstore.extract.job import Extracted
-    from actstore.finetune.settings import StudyOptions
     from actstore.models.request import ModelOptions
     from actstore.query.metrics import Metric
-    from actstore.query.verify import Damage
     from actstore.report.run import Outcome
     from actstore.store.activations import Activations
+    from actstore.store.damage import Damage
     from actstore.store.records import Layer
     from actstore.store.summary import Holding
+    from actstore.training.settings import StudyOptions
 
 DEFAULT_STORE = "actstore-data"
 
@@ -49,6 +49,12 @@ def open(
     return Lab(Store.at(path or os.environ.get("ACTSTORE_STORE") or DEFAULT_STORE), scheduler, workers, memory)
 
 
+@contextmanager
+def _job() -> Iterator[None]:
+    with cleaning_up_when_terminated(), disk_errors_explained():
+        yield
+
+
 @dataclass(frozen=True)
 class Lab:
     """A store of activations and results.
@@ -64,7 +70,7 @@ class Lab:
     def engine(self) -> Engine:
         return Engine(self.store.path, self.scheduler, self.workers, self.memory)
 
-    @disk_errors_explained()
+    @_job()
     def extract(
         self,
         model: Any,
@@ -90,7 +96,7 @@ class Lab:
             job = Job(self.store, *resolve(self.store, model, options), engine, device, batch_size)
             return job.run(sets, as_list(layers), dry_run=dry_run)
 
-    @disk_errors_explained()
+    @_job()
     def analyze(
         self,
         models: Names = None,
@@ -107,18 +113,13 @@ class Lab:
         What is not named is whatever the store supports. A contrast is two conditions, as "first,second".
         """
         from actstore.analysis.job import analyze
-        from actstore.analysis.matching import choose
-        from actstore.analysis.registry import contrast, find_effect
 
-        asked = [*map(find_effect, as_list(effects)), *map(contrast, as_list(contrasts))]
         sets = [stored_set(self.store, name) for name in as_list(stimuli)]
-        chosen = choose(self.store.require(), as_list(models), sets, asked)
-        for found, _ in chosen:
-            check_table_is_current(found)
+        asked = as_list(models), sets, as_list(effects), as_list(contrasts)
         with self.engine() as engine:
-            return analyze(chosen, _metrics(metrics), as_list(layers), engine, force=force)
+            return analyze(self.store.require(), *asked, _metrics(metrics), as_list(layers), engine, force=force)
 
-    @disk_errors_explained()
+    @_job()
     def report(
         self,
         out: str | Path | None = None,
@@ -133,7 +134,7 @@ class Lab:
 
         return write_report(self.store.require(), self.pictures, out, figures, format, as_list(models), metric)
 
-    @disk_errors_explained()
+    @_job()
     def run(
         self,
         model: Any,
@@ -154,6 +155,7 @@ class Lab:
 
         >>> verdicts, page = lab.run("vgg16", quick=True)
         """
+        from actstore.analysis.job import analyze
         from actstore.extract.job import describe_model
         from actstore.models.naming import resolve
         from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
@@ -163,12 +165,13 @@ class Lab:
         output = describe_model(self.store, *resolve(self.store, model, options)).require_output()
         layers = [*(as_list(layers) or ["default"]), output]
         done = self.extract(model, sources, layers, device=device, **options)
-        self.analyze(done.model, done.stimuli, metrics=names, layers=done.layers)
+        with self.engine() as engine:
+            analyze(self.store, [done.model], done.stimuli, [], [], _metrics(names), done.layers, engine, force=False)
         with self.cursor() as cursor:
             verdicts = verdicts_of(cursor, done.model, done.stimuli, names[0])
         return Outcome(verdicts, self.report(metric=names[0] if verdicts["metric"].count() else None))
 
-    @disk_errors_explained()
+    @_job()
     def finetune(
         self,
         model: str,
@@ -185,15 +188,15 @@ class Lab:
 
         `human` is people's per cent correct: its mean, its standard deviation, and their number.
         """
-        from actstore.finetune.design import Design
-        from actstore.finetune.job import Job
-        from actstore.finetune.statistics import Humans
+        from actstore.training.design import Design
+        from actstore.training.job import Job
+        from actstore.training.statistics import Humans
 
         humans = None if human is None else Humans.of(human)
         (found,) = open_sets(self.store, stimuli, name)
         return Job(Design.of(self.store, model, found, pretrained, options), seeds, humans, device).run()
 
-    @disk_errors_explained()
+    @_job()
     def gradcam(
         self,
         model: str,
@@ -205,10 +208,10 @@ class Lab:
         device: str = "auto",
     ) -> pd.DataFrame:
         """Keep a study's Grad-CAM maps at these layers, and save overlays in `out`. Returns the regions' shares."""
-        from actstore.finetune.other_layers import gradcam
-        from actstore.finetune.study import Study
+        from actstore.training.fine_tuning import FineTuning
+        from actstore.training.gradcam_job import gradcam
 
-        study = Study(self.store, model, stored_set(self.store, stimuli), pretrained)
+        study = FineTuning(self.store, model, stored_set(self.store, stimuli), pretrained)
         return gradcam(study, as_list(layers), None if out is None else Path(out).expanduser(), device)
 
     def sql(self, query: str) -> DuckDBPyRelation:
@@ -235,20 +238,25 @@ class Lab:
         self, model: str, stimuli: str | Path, layer: str, metric: str = "euclidean", files: Names = None
     ) -> xarray.DataArray:
         """A layer's dissimilarity matrix, over the set or some of its `files`. Nothing is written."""
-        found = self.extraction(model, stimuli)
-        (matrix,) = self._matrices(found, [found.model.layer(layer).name], metric, files).values()
-        return matrix
+        from actstore.query.lazy import labelled_matrix
+        from actstore.query.matrices import matrices
 
-    @disk_errors_explained()
+        found = self.extraction(model, stimuli)
+        name, chosen = found.model.layer(layer).name, found.known(as_list(files)) or found.files
+        with self.engine() as engine:
+            values = matrices(found, [name], metric, _metrics(metric)[metric], engine, chosen)
+        return labelled_matrix(found, name, metric, chosen, values[name])
+
+    @_job()
     def write_distances(self, model: str, stimuli: str | Path, layers: Names = None, metrics: Names = None) -> None:
         """Keep whole dissimilarity matrices in the store, and in the table `distances`."""
-        from actstore.query.kept_matrices import write_distances
+        from actstore.query.write_matrices import write_distances
 
         found = self.extraction(model, stimuli)
         with self.engine() as engine:
             write_distances(found, found.select(as_list(layers)), _metrics(metrics), engine)
 
-    @disk_errors_explained()
+    @_job()
     def compare(
         self,
         model: str,
@@ -269,7 +277,7 @@ class Lab:
         with self.engine() as engine:
             return write_rsa(found, chosen, file, name or file.stem, _metrics(metrics), statistics, resamples, engine)
 
-    @disk_errors_explained()
+    @_job()
     def cka(
         self, model: str, other: str, stimuli: str | Path, layers: Names = None, other_layers: Names = None
     ) -> pd.DataFrame:
@@ -280,7 +288,7 @@ class Lab:
         with self.engine() as engine:
             return write_cka(ours, ours.select(as_list(layers)), theirs, theirs.select(as_list(other_layers)), engine)
 
-    @disk_errors_explained()
+    @_job()
     def export(
         self,
         model: str,
@@ -291,13 +299,16 @@ class Lab:
     ) -> None:
         """Write activations, or with `metric` their matrices, as .npy, .mat, .zarr or (for rsatoolbox) .pkl."""
         from actstore.query.export import check_destination, export
-        from actstore.query.lazy import lazy_layer
+        from actstore.query.lazy import lazy_layer, lazy_matrix
 
         check_destination(Path(out))
         found = self.extraction(model, stimuli)
-        chosen = found.select(as_list(layers))
-        arrays = self._matrices(found, chosen, metric) if metric else {name: lazy_layer(found, name) for name in chosen}
-        export(arrays, Path(out))
+        with self.engine() as engine:
+            arrays = {
+                name: lazy_matrix(found, name, metric, engine) if metric else lazy_layer(found, name)
+                for name in found.select(as_list(layers))
+            }
+            export(arrays, Path(out), engine)
 
     def pictures(self, model: str, stimuli: str | Path, files: Names = None) -> Iterator[tuple[str, Image]]:
         """Each file's name, and its picture as the model saw it."""
@@ -308,7 +319,7 @@ class Lab:
         names = found.known(as_list(files)) or found.files
         return zip(names, pictures(found, names), strict=True)
 
-    @disk_errors_explained()
+    @_job()
     def layers(self, model: Any, **options: Unpack[ModelOptions]) -> Sequence[Layer]:
         """All the layers of a model, whether or not it is in the store."""
         from actstore.extract.job import describe_model
@@ -323,16 +334,24 @@ class Lab:
         return holdings(self.store)
 
     def verify(self) -> list[Damage]:
-        """Read every chunk, and return the damaged files with the command that mends each."""
+        """Read every record, table and chunk, and return the damaged files with the command that mends each."""
         from actstore.query.verify import verify
 
         with self.engine() as engine:
             return verify(self.store, engine)
 
-    @disk_errors_explained()
+    @_job()
+    def repair(self) -> list[str]:
+        """Restore damaged records and results from all that is left. Returns a line on each thing done, or not done."""
+        from actstore.recovery import recover
+
+        with self.engine() as engine:
+            return recover(self.store.require(), engine)
+
+    @_job()
     def remove(self, model: str | None = None, stimuli: str | Path | None = None) -> int:
         """Delete a model's or a set's activations and keep its results. Returns the bytes freed."""
-        from actstore.store.catalogue import remove
+        from actstore.store.removal import remove
 
         return remove(self.store.require(), model, stored_set(self.store, stimuli) if stimuli else None)
 
@@ -341,17 +360,6 @@ class Lab:
         from actstore.store.activations import Activations
 
         return Activations.open(self.store, model, stored_set(self.store, stimuli))
-
-    def _matrices(
-        self, found: Activations, layers: Sequence[str], metric: str, files: Names = None
-    ) -> dict[str, xarray.DataArray]:
-        from actstore.query.lazy import labelled_matrix
-        from actstore.query.matrices import matrices
-
-        names = found.known(as_list(files))
-        with self.engine() as engine:
-            values = matrices(found, layers, metric, _metrics(metric)[metric], engine, names or None)
-        return {name: labelled_matrix(found, name, metric, names or found.files, values[name]) for name in layers}
 
 
 def _metrics(names: Names) -> dict[str, Metric]:

@@ -15,8 +15,8 @@ from pathlib import Path
 from measure import command
 
 import actstore
-from actstore.finetune.design import Design
 from actstore.stimuli.builtin import open_set
+from actstore.training.design import Design
 
 SEEDS, EPOCHS = 20, 100
 

@@ -23,7 +23,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 
 import actstore
-from actstore.store.results import literal
+from actstore.store.tables import literal
 
 CLIENTS = 16
 QUERIES = 4_000

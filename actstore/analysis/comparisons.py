@@ -21,23 +21,27 @@ from actstore.query.matrices import matrices
 from actstore.query.metrics import METRICS, Metric
 from actstore.stimuli.dissimilarities import Dissimilarities, read_dissimilarities
 from actstore.store.activations import Activations
-from actstore.store.results import connect, now, publish
+from actstore.store.results import as_stored, now, publish
+from actstore.store.staleness import Input, Result, Source, of_sources
 
-MATRIX_BYTES_AT_ONCE = 500_000_000
-LAST_COMPARISON = """
-    select fingerprint, details ->> 'file' from runs
-    where command = 'compare' and model = $model and stimuli = $stimuli and (details ->> 'data') = $data
-    order by started desc
-"""
+# For each pair: what RSA works in for one layer, and what it adds for each further layer or subject.
+RSA_BYTES, BYTES_A_ROW = 130, 64
+# For each cell of a matrix: itself, and its half in a stack.
+MATRIX_BYTES = 16
 
 
 def _condensed(
-    found: Activations, layers: Sequence[str], name: str, metric: Metric, engine: Engine, files: Sequence[str]
+    found: Activations,
+    layers: Sequence[str],
+    name: str,
+    metric: Metric,
+    engine: Engine,
+    files: Sequence[str],
+    room: int,
 ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
-    """Some layers at a time, with their distances as (layers, pairs)."""
-    step = max(1, MATRIX_BYTES_AT_ONCE // (12 * len(files) ** 2))
-    for some in (layers[start : start + step] for start in range(0, len(layers), step)):
-        square = matrices(found, some, name, metric, engine, files)
+    """`room` layers at a time, with their distances as (layers, pairs)."""
+    for some in (layers[start : start + room] for start in range(0, len(layers), room)):
+        square = matrices(found, some, name, metric, engine, files, keep=True)
         yield some, np.stack([squareform(square.pop(layer), checks=False) for layer in some])
 
 
@@ -51,8 +55,11 @@ def _correlated(
     engine: Engine,
 ) -> Iterator[dict[str, object]]:
     """A result for each metric, method and layer, as it is done."""
+    subjects, pairs = measured.values.shape
+    engine.require(needed := pairs * (RSA_BYTES + BYTES_A_ROW * subjects), f"RSA of {len(measured.names):,} stimuli")
+    room = 1 + max(0, engine.spare_bytes - needed) // (BYTES_A_ROW * max(1, pairs))
     for name, metric in metrics.items():
-        for some, distances in _condensed(found, layers, name, metric, engine, measured.names):
+        for some, distances in _condensed(found, layers, name, metric, engine, measured.names, room):
             for method in methods:
                 results = rsa.compare(distances, measured.values, method, resamples=resamples)
                 about = {"metric": name, "method": method, "n_subjects": len(measured.subjects)}
@@ -73,15 +80,13 @@ def write_rsa(
     """Correlate each layer's distances with measured dissimilarities."""
     if strange := [method for method in methods if method not in correlations.METHODS]:
         raise unknown("method", strange[0], correlations.METHODS)
-    started, measured = now(), read_dissimilarities(data, found.files)
+    started, source = now(), Source.in_file(Input("data", name, found.stimuli.name), "", data)
+    measured = read_dissimilarities(data, found.files)
     say(f"{name}: {len(measured.names)} of the {len(found.files)} stimuli; subjects: {len(measured.subjects)}.")
     keys = {"model": found.model.name, "stimuli": found.stimuli.name, "data": name}
-    inputs = fingerprint(measured.names, hashlib.sha256(measured.values.tobytes()).hexdigest())
-    with connect(found.store) as connection:
-        earlier = connection.execute(LAST_COMPARISON, keys).fetchone() or (inputs, str(data))
-    changed = earlier[0] != inputs
-    if changed and earlier[1] != str(data):
-        raise ActstoreError(f"This store's {name} is other data, from {earlier[1]}. Give these a name with --name.")
+    source = source._replace(digest=fingerprint(measured.names, hashlib.sha256(measured.values.tobytes()).hexdigest()))
+    with as_stored(found.store) as stored:
+        _check_name(source, stored.dependencies.sources)
 
     rows = []
     with progress("Comparing", len(metrics) * len(methods) * len(layers)) as advance:
@@ -89,13 +94,29 @@ def write_rsa(
             rows.append(keys | row)
             advance(1)
     with publish(found.store) as update:
-        found.check_current()
-        if changed:
-            update.delete("rsa", **keys)
-        update.replace("rsa", rows, layer=list(layers), metric=list(metrics), method=list(methods), **keys)
-        details = {"data": name, "file": str(data), "resamples": resamples}
+        source = _check_name(source, update.known.sources)
+        update.use(source, *(metric.source(it) for it, metric in metrics.items()))
+        results = [
+            Result("rsa", keys | {"metric": it, "method": method}, found.inputs | of_sources(source, metric.source(it)))
+            for it, metric in metrics.items()
+            for method in methods
+        ]
+        update.put(results, {"rsa": rows}, layer=list(layers))
+        details, inputs = {"data": name, "file": str(data), "resamples": resamples}, source.digest
         update.log_run("compare", started, details, model=keys["model"], stimuli=keys["stimuli"], fingerprint=inputs)
     return pd.DataFrame(rows)
+
+
+def _check_name(source: Source, known: Mapping[Input, Source]) -> Source:
+    """A name stands for one file's data, whichever models are compared with them. The file may be edited or moved."""
+    earlier = known.get(source.input, source)
+    if earlier.content == source.content:  # the same bytes, which a sorted table may have put in another order
+        return source._replace(digest=earlier.digest)
+    if earlier.digest != source.digest and earlier.file != source.file:
+        raise ActstoreError(
+            f"This store's {source.name} is other data, from {earlier.file}. Give these a name with --name."
+        )
+    return source
 
 
 def write_cka(
@@ -105,15 +126,21 @@ def write_cka(
     if len(found.files) < 3:
         raise ActstoreError(f"CKA needs at least three images, and {found.stimuli.name} has {len(found.files)}.")
 
+    if found.stimuli.images != other.stimuli.images:
+        raise ActstoreError(f"Another job changed {found.stimuli.name} while this one read it. Run this one again.")
+    engine.require(needed := 2 * MATRIX_BYTES * len(found.files) ** 2, f"CKA of {len(found.files):,} images")
+    room = max(1, engine.spare_bytes // needed)
+
     def squared(activations: Activations, names: Sequence[str]) -> Iterator[tuple[Sequence[str], np.ndarray]]:
-        groups = _condensed(activations, names, "euclidean", METRICS["euclidean"], engine, found.files)
+        groups = _condensed(activations, names, "euclidean", METRICS["euclidean"], engine, found.files, room)
         return ((some, np.square(distances, out=distances)) for some, distances in groups)
 
-    started, theirs = now(), list(squared(other, other_layers))
+    # If they do not all fit, they are read again from their Gram matrices.
+    started, theirs = now(), list(squared(other, other_layers)) if len(other_layers) <= room else None
     keys = {"stimuli": found.stimuli.name, "model": found.model.name, "other_model": other.model.name}
     rows = []
     for some, distances in squared(found, layers):
-        for others, other_distances in theirs:
+        for others, other_distances in theirs or squared(other, other_layers):
             biased, debiased = cka(distances, other_distances)
             rows += [
                 keys
@@ -123,8 +150,8 @@ def write_cka(
                 for i, j in np.ndindex(biased.shape)
             ]
     with publish(found.store) as update:
-        found.check_current()
-        update.replace("cka", rows, layer=list(layers), other_layer=list(other_layers), **keys)
+        result = Result("cka", keys, found.inputs | other.inputs)
+        update.put([result], {"cka": rows}, layer=list(layers), other_layer=list(other_layers))
         inputs = fingerprint(found.fingerprint, other.fingerprint)
         details = {"other_model": other.model.name}
         update.log_run("compare", started, details, model=keys["model"], stimuli=keys["stimuli"], fingerprint=inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,16 +9,26 @@ from datetime import datetime
 import numpy as np
 
 from actstore.analysis.effect import Effect, Measures, OnDistances, OnUnits
+from actstore.analysis.matching import NothingToAnalyseError, choose
+from actstore.analysis.registry import contrast, find_effect, source_of_effect
 from actstore.analysis.table import Table
-from actstore.analysis.verdicts import write_verdicts
+from actstore.analysis.verdicts import verdicts_are_current, write_verdicts
 from actstore.console import counted, progress, say
 from actstore.engine import Engine
+from actstore.errors import listing
 from actstore.identity import fingerprint
-from actstore.query.metrics import Metric
-from actstore.query.spare import spare_or_new_distances
+from actstore.query.gram import distances_of_pairs
+from actstore.query.metrics import MOMENTS, Metric
 from actstore.query.units import Units
+from actstore.store import catalogue
 from actstore.store.activations import Activations
-from actstore.store.results import Update, connect, now, publish
+from actstore.store.results import as_stored, now, publish
+from actstore.store.root import Store
+from actstore.store.staleness import Present, Result, Source, of_model, of_set, of_sources
+from actstore.store.update import Update
+
+# The routines that all effects share, such as their intervals. Raise the version when a change alters their numbers.
+METHODS = Source("methods", "effects", "", "1")
 
 
 @dataclass
@@ -29,15 +38,23 @@ class Question:
     effect: str
     metric: str | None
     design: OnDistances | OnUnits
-    fingerprint: str
+    table: Table
+    sources: list[Source]
     # Layers whose results are current; those that are to be computed; and, by layer, what they give.
     done: list[str] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
     answers: dict[str, Measures] = field(default_factory=dict)
 
+    def keys(self, found: Activations) -> dict[str, str | None]:
+        return {"model": found.model.name, "stimuli": found.stimuli.name, "effect": self.effect, "metric": self.metric}
+
 
 def analyze(
-    chosen: Sequence[tuple[Activations, Sequence[Effect]]],
+    store: Store,
+    models: Sequence[str],
+    sets: Sequence[str],
+    effects: Sequence[str],
+    contrasts: Sequence[str],
     metrics: Mapping[str, Metric],
     patterns: Sequence[str] | None,
     engine: Engine,
@@ -45,46 +62,86 @@ def analyze(
     force: bool,
 ) -> int:
     """Returns the number of rows written to `effects`. Every table is checked before anything is computed."""
-    jobs = [(found, found.select(patterns), _questions(found, effects, metrics)) for found, effects in chosen]
+    try:
+        chosen = choose(store, models, sets, [*map(find_effect, effects), *map(contrast, contrasts)])
+    except NothingToAnalyseError:
+        if renew(store):  # the activations have been removed, and their effects are still there
+            return 0
+        raise
+    # A plug-in's digest is taken before it runs, since it may change the values that it names.
+    sources = {effect.name: source_of_effect(effect) for _, them in chosen for effect in them}
+    jobs = [(found, found.select(patterns), _questions(found, them, metrics, sources)) for found, them in chosen]
     written = 0
     with progress("Analysing", sum(len(found.files) for found, _, _ in jobs)) as advance:
         for found, layers, questions in jobs:
-            with found.store.lock("analyze", found.model.name, found.stimuli.name, waiting=f"analysing {found}"):
+            catalogue.take_edited_table(store, found.stimuli)
+            with store.lock("analyze", found.model.name, found.stimuli.name, waiting=f"analysing {found}"):
                 started = now()
-                if due := _due(found, layers, questions, force=force):
+                if due := _possible(found, _due(found, layers, questions, force=force), metrics):
                     _answer(found, due, metrics, engine, force=force)
-                    with publish(found.store) as update:
-                        found.check_current()
+                    with publish(store) as update:
                         written += sum(_write(update, found, question, started) for question in due)
-                        write_verdicts(update, found.model)
+                        write_verdicts(update, [found.model.name])
             advance(len(found.files))
+    renew(store, [source for _, _, questions in jobs for question in questions for source in question.sources])
     for model in {found.model.name: found.model for found, _ in chosen if not found.model.output}.values():
         say(model.why_no_output)
     say(f"Wrote {counted(written, 'row')} to the table effects." if written else "The results are up to date.")
     return written
 
 
-def _questions(found: Activations, effects: Sequence[Effect], metrics: Mapping[str, Metric]) -> list[Question]:
+def renew(store: Store, sources: Sequence[Source] = ()) -> bool:
+    """What needs no activations: verdicts under a new rule or output, and definitions whose files alone changed.
+
+    Returns whether there was any of that to do.
+    """
+    with as_stored(store) as stored:
+        known = stored.dependencies.sources
+        moved = [source for source in sources if known.get(source.input, source) != source]
+        if not moved and verdicts_are_current(store, stored):
+            return False
+    with publish(store) as update:
+        update.use(*moved)
+        write_verdicts(update, store.model_names())
+    return True
+
+
+def _questions(
+    found: Activations, effects: Sequence[Effect], metrics: Mapping[str, Metric], sources: Mapping[str, Source]
+) -> list[Question]:
     questions = []
     for effect in effects:
-        for design in effect.statistic(Table(found.stimuli.name, effect.name, found.stimuli.rows)):
-            versions: Mapping[str | None, str] = {None: ""}
-            if isinstance(design, OnDistances):
-                versions = {name: metric.version for name, metric in metrics.items()}
-            for metric, version in versions.items():
-                inputs = fingerprint(found.fingerprint, effect.name, effect.version, metric, version)
-                questions.append(Question(effect.name, metric, design, inputs))
+        table, shared = Table(found.stimuli.name, effect.name, found.stimuli.rows), [METHODS, sources[effect.name]]
+        for design in effect.statistic(table):
+            if isinstance(design, OnUnits):
+                questions.append(Question(effect.name, None, design, table, shared))
+            else:
+                for name, metric in metrics.items():
+                    questions.append(Question(effect.name, name, design, table, [*shared, metric.source(name)]))
     return questions
 
 
 def _due(found: Activations, layers: Sequence[str], questions: Sequence[Question], *, force: bool) -> list[Question]:
-    with connect(found.store) as connection:
-        runs = "select fingerprint, details from runs where command = 'analyze' and model = ? and stimuli = ?"
-        details = dict(connection.execute(runs, [found.model.name, found.stimuli.name]).fetchall())
+    with as_stored(found.store) as stored:
+        query = "select effect, metric, list(distinct layer) from effects where model = ? and stimuli = ? group by all"
+        rows = stored.connection.execute(query, [found.model.name, found.stimuli.name]).fetchall()
+    covered, results = {(effect, metric): names for effect, metric, names in rows}, stored.dependencies.results
+    present = Present(found.store, {source.input: source for question in questions for source in question.sources})
     for question in questions:
-        question.done = json.loads(details.get(question.fingerprint, "{}")).get("layers", [])
+        earlier = results.get(Result("effect", question.keys(found)).id)
+        if earlier and not present.changed(earlier):
+            question.done = covered.get((question.effect, question.metric), [])
         question.layers = [layer for layer in layers if force or layer not in question.done]
     return [question for question in questions if question.layers]
+
+
+def _possible(found: Activations, questions: list[Question], metrics: Mapping[str, Metric]) -> list[Question]:
+    if not found.extraction.matrices_only:
+        return questions
+    served = [it for it in questions if it.metric and metrics[it.metric].summary == MOMENTS]
+    if rest := [f"{it.effect} ({it.metric or 'on units'})" for it in questions if not any(it is q for q in served)]:
+        say(f"Left out: {listing(rest)}, which the Gram matrices of {found} cannot give. Run `{found.command()}`.")
+    return served
 
 
 def _answer(
@@ -96,7 +153,7 @@ def _answer(
     pairs = [pair for design in on_distances.values() for pair in design.pairs]
     ends = dict(zip(on_distances, np.cumsum([len(design.pairs) for design in on_distances.values()]), strict=True))
     used = {question.metric: metrics[question.metric] for question in questions if question.metric}
-    distances = spare_or_new_distances(found, layers, pairs, used, engine, force=force) if pairs else {}
+    distances = distances_of_pairs(found, layers, pairs, used, engine, force=force) if pairs else {}
     for question in questions:
         design = question.design
         if isinstance(design, OnUnits):
@@ -107,23 +164,23 @@ def _answer(
 
 
 def _write(update: Update, found: Activations, question: Question, started: datetime) -> int:
-    keys = {
-        "model": found.model.name,
-        "stimuli": found.stimuli.name,
-        "effect": question.effect,
-        "metric": question.metric,
-    }
+    keys = question.keys(found)
     rows, items = [], []
     for layer, measures in question.answers.items():
         for measure, estimate in measures.items():
-            where = keys | {"measure": measure, "layer": layer, "depth": found.model.layer(layer).depth}
+            where: dict[str, object] = {
+                **keys,
+                "measure": measure,
+                "layer": layer,
+                "depth": found.model.layer(layer).depth,
+            }
             rows.append(where | {name: getattr(estimate, name) for name in ("value", "sem", "ci_low", "ci_high", "n")})
             items += [where | {"item": item, "value": value} for item, value in estimate.items.items()]
-    # With nothing current, rows at other layers come from an earlier definition and go too.
-    replaced = keys | {"layer": question.layers} if question.done else keys
-    update.replace("effects", rows, **replaced)
-    update.replace("effect_items", items, **replaced)
+    inputs = of_model(found.model) | of_set(found.stimuli, question.table.used) | of_sources(*question.sources)
+    result = Result("effect", keys, inputs)
+    update.use(*question.sources)
+    update.put([result], {"effects": rows, "effect_items": items}, layer=question.layers)
     update.delete("runs", command="analyze", **keys)
     covered = found.model.in_order({*question.done, *question.layers})
-    update.log_run("analyze", started, {"layers": covered}, fingerprint=question.fingerprint, **keys)
+    update.log_run("analyze", started, {"layers": covered}, fingerprint=fingerprint(result.row), **keys)
     return len(rows)

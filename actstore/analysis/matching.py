@@ -7,10 +7,15 @@ from actstore.analysis.registry import effect_of_set
 from actstore.analysis.study import Experiment
 from actstore.analysis.table import Table
 from actstore.console import say
-from actstore.errors import ActstoreError, listing
+from actstore.errors import ActstoreError, DamagedDataError, listing
 from actstore.store.activations import Activations
 from actstore.store.records import Set
 from actstore.store.root import Store
+from actstore.store.sources import at_source
+
+
+class NothingToAnalyseError(ActstoreError):
+    """No extraction goes with an effect."""
 
 
 def choose(
@@ -20,7 +25,16 @@ def choose(
     for model in models:
         store.model(model)
     extracted = [key for key in store.extracted() if not models or key[0] in models]
-    records = [store.set(name) for name in sets or sorted({name for _, name in extracted})]
+    records = []
+    for name in sets or sorted({name for _, name in extracted}):
+        try:
+            stored = store.set(name)
+            now, fault = at_source(store, stored)
+            records.append(stored if fault else now)
+        except DamagedDataError as error:
+            if sets or len(store.set_names()) < 2:
+                raise
+            say(f"Left out: {error}")
     by_set = _pair(records, effects, named=bool(sets))
     wanted = [(model, name) for model, name in extracted if name in by_set]
     if sets:
@@ -37,7 +51,7 @@ def choose(
     for refusal in refusals:
         say(f"Left out: {refusal}")
     if not chosen:
-        raise ActstoreError(
+        raise NothingToAnalyseError(
             "There is nothing to analyse: no extracted set is named after an effect. "
             "Run `actstore extract`, or name an --effect or a --contrast."
         )

@@ -6,18 +6,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
-from uuid import uuid4
 
 from actstore.analysis.effect import Effect
 from actstore.analysis.properties import Property
 from actstore.analysis.statistics import Contrast, from_distances
-from actstore.analysis.study import Experiment, Study
+from actstore.analysis.study import Experiment, PublishedTraining, Study
 from actstore.console import say
 from actstore.entry_points import InstalledStudy, installed_studies
 from actstore.errors import ActstoreError, listing, unknown
+from actstore.plugins import definition_digest, plugin_file
 from actstore.stimuli.set_name import SetName
+from actstore.store.staleness import Input, Source
 
 OWN_EFFECTS: dict[str, Effect] = {}
+_OWN_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 @cache
@@ -66,6 +68,10 @@ def properties() -> dict[str, Property]:
     return {row.name: row for study in studies().values() for row in study.properties}
 
 
+def published_trainings() -> list[PublishedTraining]:
+    return [study.training for study in studies().values() if study.training]
+
+
 def effects() -> dict[str, Effect]:
     return {**experiments(), **OWN_EFFECTS}
 
@@ -99,6 +105,24 @@ def effect(function: Callable[..., Any]) -> Callable[..., Any]:
     name = function.__name__
     if name in experiments():
         raise ActstoreError(f"{name} is a built-in effect. Give your function another name.")
-    # The function may have been edited, so results from an earlier definition of it never count as done.
-    OWN_EFFECTS[name] = Effect(name, (function.__doc__ or "").strip(), from_distances(function), version=uuid4().hex)
+    OWN_EFFECTS[name] = Effect(name, (function.__doc__ or "").strip(), from_distances(function))
+    _OWN_FUNCTIONS[name] = function
     return function
+
+
+def source_of_study(name: str) -> Source:
+    """Its verdicts and published values depend on all its files."""
+    installed = next(it for it in installed_studies() if it.name == name)
+    digest = installed.digest()
+    return Source("study", name, "", digest, study=installed.entry.value, content=digest)
+
+
+def source_of_effect(effect: Effect) -> Source:
+    """The definition on which its results depend."""
+    if OWN_EFFECTS.get(effect.name) is effect:
+        function = _OWN_FUNCTIONS[effect.name]
+        return Source.in_file(Input("effect", effect.name), definition_digest(function), plugin_file(function))
+    for name, study in studies().items():
+        if effect.name in study.effect_names:
+            return source_of_study(name)._replace(kind="effect", name=effect.name, digest=effect.version)
+    return Source("effect", effect.name, "", effect.version)

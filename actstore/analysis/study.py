@@ -5,8 +5,8 @@ from __future__ import annotations
 import pkgutil
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -51,6 +51,26 @@ class PublishedTable:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PublishedTraining:
+    """What a paper found by fine-tuning networks, to be shown beside a user's own.
+
+    source: for the table `published`.
+    classes: those of its task, in lower case.
+    people: their per cent correct on that task: the mean, the standard deviation, and their number.
+    sets: each of its sets' names in `published`, by the fingerprint of the sorted digests of the set's files.
+    values: gives its rows of `published`, each with `subject`, `effect`, `measure` and `value`.
+    note: a sentence for the report, on the column Paper.
+    """
+
+    source: str
+    classes: Sequence[str]
+    people: tuple[float, float, int] | None = None
+    sets: Mapping[str, str] = field(default_factory=dict)
+    values: Callable[[], Iterable[Mapping[str, object]]] = list
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Study:
     """A paper's experiments, or your own. A package offers one through the entry point group `actstore.studies`.
 
@@ -59,6 +79,7 @@ class Study:
     properties: what it gives verdicts on, each from the measures of its experiments.
     sets: built-in sets that belong to no experiment.
     table: the paper's own verdicts.
+    training: the paper's results from fine-tuning.
     introduction: a paragraph that the report prints above the verdicts.
     caveat: one footnote under the verdicts, in place of the experiments' own caveats.
     credit: a sentence for the report's provenance.
@@ -72,15 +93,16 @@ class Study:
     properties: Sequence[Property] = ()
     sets: Sequence[BuiltinSet] = ()
     table: PublishedTable | None = None
+    training: PublishedTraining | None = None
     introduction: str = ""
     caveat: str = ""
     credit: str = ""
     default: bool = False
 
     def __post_init__(self) -> None:
-        for field, kind in (("experiments", Experiment), ("properties", Property), ("sets", BuiltinSet)):
-            if not all(isinstance(member, kind) for member in getattr(self, field)):
-                raise ActstoreError(f"A study's {field} must each be an actstore.{kind.__name__}.")
+        for name, kind in (("experiments", Experiment), ("properties", Property), ("sets", BuiltinSet)):
+            if not all(isinstance(member, kind) for member in getattr(self, name)):
+                raise ActstoreError(f"A study's {name} must each be an actstore.{kind.__name__}.")
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise ActstoreError(f"{self.citation} declares {listing(twice)} twice.")
         effects = self.effect_names

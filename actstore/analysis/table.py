@@ -5,18 +5,53 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from actstore.errors import ActstoreError, listing
+from actstore.store.records import ALL_FACTORS
 
 Row = dict[str, str]
 
 
+class _WatchedRow(Row):
+    """A row that notes which columns are read or looked for. Any use of the whole row counts for all of them."""
+
+    def __init__(self, cells: Row, used: set[str]) -> None:
+        super().__init__(cells)
+        self._used = used
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
+
+
+def _watch(method: str, *, of_one_column: bool) -> None:
+    def watched(row: _WatchedRow, *arguments: Any) -> Any:
+        row._used.add(str(arguments[0]) if of_one_column else ALL_FACTORS)
+        return getattr(dict, method)(row, *arguments)
+
+    setattr(_WatchedRow, method, watched)
+
+
+for _method in ("__getitem__", "__contains__", "get", "pop", "setdefault"):
+    _watch(_method, of_one_column=True)
+for _method in ("__iter__", "__reversed__", "__len__", "__repr__", "__eq__", "__ne__", "__or__", "__ror__"):
+    _watch(_method, of_one_column=False)
+for _method in ("keys", "values", "items", "copy", "popitem"):
+    _watch(_method, of_one_column=False)
+
+
 @dataclass(frozen=True)
 class Table:
+    """`used` gathers the columns on which a result from this table depends."""
+
     stimuli: str
     effect: str
     rows: Sequence[Row]
+    used: set[str] = field(default_factory=lambda: {"file"}, init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rows", [_WatchedRow(row, self.used) for row in self.rows])
 
     def fault(self, message: str) -> ActstoreError:
         return ActstoreError(f"{self.stimuli} does not fit {self.effect}: {message}")

@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from actstore.cli import analysis, extraction, finetune, report, serve, stimuli, store
-from actstore.errors import ActstoreError, disk_errors_explained
+from actstore.errors import ActstoreError, cleaning_up_when_terminated, disk_errors_explained
 
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with disk_errors_explained():
+            with cleaning_up_when_terminated(), disk_errors_explained():
                 return super().invoke(ctx)
         except ActstoreError as error:
             raise click.ClickException(str(error)) from error

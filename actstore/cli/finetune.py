@@ -1,4 +1,4 @@
-"""Commands of the fine-tuning study."""
+"""Commands for fine-tuning and Grad-CAM."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     "--human",
     metavar="MEAN,SD,N",
     callback=options.numbers,
-    help="People's per cent correct.  [default: the paper's, for possible and impossible]",
+    help="People's per cent correct.  [default: a paper's, if the classes are its own]",
 )
 @options.device
 @options.with_lab
 def finetune(lab: Lab, untrained: bool, **settings: Any) -> None:
-    """Train a network to tell a set's classes apart, as in Heinke et al. (2021).
+    """Train a network to tell a set's classes apart.
 
     Only the seeds that the store lacks are trained, so this also resumes and extends a study.
 

@@ -164,7 +164,7 @@ def sheet(lab: Lab, source: str, out: Path, model: str | None) -> None:
     """
     from itertools import islice
 
-    from actstore.names import open_sets
+    from actstore.set_lookup import open_sets
     from actstore.stimuli.contact_sheet import contact_sheet
 
     if out.exists() or out.suffix.lower() != ".png":

@@ -58,7 +58,7 @@ def info(lab: Lab) -> None:
 @options.cluster
 @options.with_lab
 def verify(lab: Lab) -> None:
-    """Read every chunk and name those that are damaged.
+    """Read every record, table and chunk, and name those that are damaged.
 
     \b
       actstore verify
@@ -69,7 +69,20 @@ def verify(lab: Lab) -> None:
     if damage:
         remedies = "\n  ".join(dict.fromkeys(found.remedy for found in damage))
         raise click.ClickException(f"{counted(len(damage), 'damaged file')}. To mend them:\n  {remedies}")
-    say("Every chunk is intact.")
+    say("Every record, table and chunk is intact.")
+
+
+@click.command()
+@options.with_lab
+def repair(lab: Lab) -> None:
+    """Restore damaged records and results from their backups, or else from the files that are left.
+
+    \b
+      actstore repair
+    """
+    for line in lab.repair():
+        click.echo(line)
+    say("The records and the results are in order. `actstore verify` checks the activations too.")
 
 
 @click.command()
@@ -104,4 +117,4 @@ def export(lab: Lab, **settings: Any) -> None:
     lab.export(**settings)
 
 
-COMMANDS = [sql, info, verify, remove, export]
+COMMANDS = [sql, info, verify, repair, remove, export]

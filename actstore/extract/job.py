@@ -22,12 +22,13 @@ from actstore.models.devices import choose_device
 from actstore.models.network import Network
 from actstore.models.request import MODULE, Request
 from actstore.stimuli.sets import StimulusSet
-from actstore.store import catalogue
+from actstore.store import catalogue, removal
 from actstore.store.activations import Activations
-from actstore.store.files import clear_drafts, file_name
+from actstore.store.labelled import opened
+from actstore.store.layout import tables_are_behind
 from actstore.store.records import Model
-from actstore.store.results import DATABASE, now, publish
-from actstore.store.root import Store
+from actstore.store.results import now, publish
+from actstore.store.root import Store, check_name
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def describe_model(store: Store, name: str, request: Request) -> Model:
 
 def _recorded(store: Store, name: str, request: Request) -> Model | None:
     """The record of this request, unless there is a network at hand that it must be checked against."""
-    file_name(name)
+    check_name(name)
     if name not in store.model_names() or request.module is not None:
         return None
     known = store.model(name)
@@ -69,11 +70,13 @@ class Job:
         self.device = device if engine.scheduler else choose_device(device)
         self._layers_to_run: set[str] = set()
         self._local: Pipeline | None = None
+        # Whether the name is that of another model, which has been removed.
+        self._takes_name = False
 
     def run(self, sets: Sequence[StimulusSet], patterns: Sequence[str] | None, *, dry_run: bool) -> Extracted:
         layers, plans = self._plan(sets, patterns, dry_run=dry_run)
         self._check(plans)
-        listed = (self.store.path / DATABASE).exists()
+        listed = not tables_are_behind(self.store)
         due = [(s, plan) for s, plan in zip(sets, plans, strict=True) if plan.blocks or not (plan.recorded and listed)]
         computed = 0
         if not due:
@@ -82,6 +85,8 @@ class Job:
             self._announce(plans, layers, patterns, measure=dry_run)
         if due and not dry_run:
             self.store.create()
+            if self._takes_name:
+                removal.free_name(self.store, self.name)
             with progress(self.name, sum(len(plan.images) for plan in plans)) as advance:
                 for stimuli, plan in due:
                     computed += (ran := self._extract(stimuli, layers, advance))
@@ -101,7 +106,8 @@ class Job:
             self.model, layers = model, model.select(patterns)
             if self.request.output and model.output:
                 layers = model.in_order([*layers, model.output])
-            catalogue.check_model_name(self.store, model)
+            if not self._takes_name:
+                catalogue.check_model_name(self.store, model)
             return layers, [make_plan(self.store, model, stimuli, layers) for stimuli in sets]
 
         if known := _recorded(self.store, self.name, self.request):
@@ -111,12 +117,23 @@ class Job:
             if not (unchecked or any(plan.images for plan in plans)):
                 return layers, plans
         live = self._network.model(self.store, self.name)
+        if removal.is_removed(self.store, self.name) and not self._is_the_removed_one(live):
+            self._takes_name = True
+            return plan_with(live)
         model, confirmed = recheck(self.store, live, sets, self._pipeline)
         for stimuli in (it.stimuli for it in confirmed if not dry_run and it.stimuli not in [s.name for s in sets]):
             with self._lock(stimuli):
                 if (extraction := self.store.extraction(self.name, stimuli)).rows:
                     self.store.save(replace(extraction, signature=model.guarantee))
         return plan_with(model)
+
+    def _is_the_removed_one(self, live: Model) -> bool:
+        """With no rows left to compare, only the records can tell."""
+        try:
+            recheck(self.store, live, [], self._pipeline)
+        except ActstoreError:
+            return False
+        return True
 
     def _lock(self, stimuli: str) -> AbstractContextManager[None]:
         return self.store.lock("extract", self.name, stimuli, waiting=f"extracting {self.name} on {stimuli}")
@@ -168,8 +185,6 @@ class Job:
 
     def _extract(self, stimuli: StimulusSet, layers: Sequence[str], advance: Callable[[float], None]) -> int:
         """Plan again under the lock, since another job may have done some of the work."""
-        from actstore.store.metadata import describe_array, describe_group
-
         store, model = self.store, self.model
         with self._lock(stimuli.name):
             started = now()
@@ -179,13 +194,11 @@ class Job:
             store.save(replace(before, rows=after.rows, pending=after.layers, signature=after.signature))
             names = {digest: file for file, digest in reversed(plan.stimuli.images.items())}
             labels = [names.get(digest or "", "") for digest in after.rows]
-            describe_group(plan.arrays[0].folder.parent, labels, {"model": model.name, "stimuli": stimuli.name})
-            for array in plan.arrays:
-                clear_drafts(array.folder)
-                describe_array(array, len(after.rows), model.layer(array.name).axes)
-            about = self._write(plan, advance) if plan.blocks else {}
+            axes = {array: model.layer(array.name).axes for array in plan.arrays}
+            with opened(axes, labels, {"model": model.name, "stimuli": stimuli.name}):
+                about = self._write(plan, advance) if plan.blocks else {}
             with publish(store) as update:
-                catalogue.list_activations(update, model, plan.stimuli, after)
+                update.save(after)
                 if not plan.recorded or plan.blocks:
                     details = about | {"images": len(plan.images), "layers": after.layers}
                     inputs = Activations(store, model, plan.stimuli, after).fingerprint
@@ -197,7 +210,6 @@ class Job:
                         stimuli=stimuli.name,
                         fingerprint=inputs,
                     )
-            store.save(after)
         return len(plan.images)
 
     def _write(self, plan: Plan, advance: Callable[[float], None]) -> dict[str, str]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from actstore.identity import file_digest
-from actstore.stimuli.folders import table_of
+from actstore.errors import DamagedDataError
 from actstore.stimuli.sets import Stimulus, StimulusSet
-from actstore.store.activations import layer_array
+from actstore.store.activations import Activations, layer_array
 from actstore.store.arrays import Row, RowArray, by_shard
 from actstore.store.records import Extraction, Model, Set
 from actstore.store.root import Store
+from actstore.store.sources import record_of
 
 
 class Copy(NamedTuple):
@@ -107,19 +108,13 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     recorded = (
         after == before
         and (store.model(model.name), store.set(stimuli.name)) == (model, record)
-        and all((array.folder / "zarr.json").exists() for array in arrays)
+        and Activations(store, model, record, after).is_described()
     )
     return Plan(record, after, arrays, blocks, recorded)
 
 
 def _computed(shards: Iterable[Shard]) -> list[Row]:
     return sorted({row for shard in shards for row in shard.computed})
-
-
-def record_of(stimuli: StimulusSet) -> Set:
-    table = table_of(stimuli.source)
-    digests = {stimulus.name: stimulus.digest for stimulus in stimuli.stimuli}
-    return Set(stimuli.name, stimuli.source, digests, list(stimuli.rows), file_digest(table) if table else "")
 
 
 def _place(rows: Sequence[str | None], images: dict[str, Stimulus]) -> list[str | None]:
@@ -139,9 +134,13 @@ class _Donors:
 
     @cached_property
     def _extractions(self) -> list[tuple[Model, Extraction]]:
-        others = [key for key in self.store.extracted() if key != (self.model.name, self.stimuli)]
-        extractions = [self.store.extraction(*key) for key in others] if self.model.guarantee else []
-        return [(self.store.model(it.model), it) for it in extractions if it.signature == self.model.guarantee]
+        found = []
+        for key in self.store.extracted() if self.model.guarantee else ():
+            with suppress(DamagedDataError):  # another's damaged record is no obstacle
+                if key != (self.model.name, self.stimuli):
+                    other = self.store.extraction(*key)
+                    found += [(self.store.model(other.model), other)] if other.signature == self.model.guarantee else []
+        return found
 
     def find(self, layer: str, rows: Sequence[Row]) -> dict[Row, Copy]:
         found: dict[Row, Copy] = {}

@@ -14,8 +14,9 @@ import numpy as np
 from actstore.console import size
 from actstore.engine import Engine, task
 from actstore.errors import ActstoreError
-from actstore.query.metrics import Metric, Summary, Summation
+from actstore.query.metrics import MOMENTS, Metric, Summary
 from actstore.query.scan import Block, Family, Steps, families
+from actstore.query.sums import Moments, Summation
 from actstore.query.tiles import Point, Tile, tile_pairs
 from actstore.store.activations import Activations
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 Totals = dict[tuple[Steps, Summary], Any]
 # By metric and layer: one distance for each pair.
 Distances = dict[tuple[str, str], np.ndarray]
+
+# Each side is one file, or several that stand for the mean of their activations.
+Pair = tuple[Sequence[str], Sequence[str]]
 
 LONGEST_SIDE = 512
 # Partial sums, indices and temporaries, for each pair of a tile and each member of a family.
@@ -92,11 +96,11 @@ def _finish(family: Family, tile: Tile, metrics: Mapping[str, Metric], *parts: T
 def pair_distances(
     activations: Activations,
     layers: Sequence[str],
-    pairs: Sequence[tuple[Sequence[str], Sequence[str]]],
+    pairs: Sequence[Pair],
     metrics: Mapping[str, Metric],
     engine: Engine,
 ) -> Distances:
-    """Each side of a pair is one file, or several that stand for the mean of their activations."""
+    """From the activations themselves."""
     points: list[tuple[Point, Point]] = [(tuple(activations.rows(u)), tuple(activations.rows(v))) for u, v in pairs]
     tilings: dict[int, list[tuple[Tile, list[int]]]] = {}
     tasks, places = [], []
@@ -107,8 +111,18 @@ def pair_distances(
         for tile, positions in tilings[side]:
             tasks.append(tile_task(family, tile, metrics))
             places.append(positions)
-    found = {(metric, layer): np.full(len(pairs), np.nan) for metric in metrics for layer in layers}
+    found: Distances = {}
     for positions, distances in zip(places, engine.compute(tasks), strict=True):
         for key, values in distances.items():
-            found[key][positions] = values
+            if key not in found:
+                found[key] = np.full((*values.shape[:-1], len(pairs)), np.nan)
+            found[key][..., positions] = values
     return found
+
+
+def pair_moments(
+    activations: Activations, layers: Sequence[str], pairs: Sequence[Pair], also: Mapping[str, Metric], engine: Engine
+) -> tuple[dict[str, np.ndarray], Distances]:
+    """Each layer's `Moments.table`; and from the same read, the distances under other metrics."""
+    found = pair_distances(activations, layers, pairs, {"": Metric(MOMENTS, Moments.table), **also}, engine)
+    return {layer: found.pop(("", layer)) for layer in layers}, found

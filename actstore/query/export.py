@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import pickle
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import dask
 import numpy as np
 import xarray
 
+from actstore.engine import Engine
 from actstore.errors import ActstoreError, listing
-from actstore.store.files import draft_of, file_name
+from actstore.store.arrays import ROW_AXIS
 from actstore.store.formats import csv_text, npy_header
-from actstore.store.metadata import ROW_AXIS
+from actstore.store.outputs import file_name, new_output, write_file
 
 Arrays = Mapping[str, xarray.DataArray]
 
 # MATLAB's version 5 files cannot hold a larger variable.
 MOST_MAT_BYTES = 2**31 - 2**20
-BAND_BYTES = 200_000_000
+BAND_BYTES = 32_000_000
 
 
 def check_destination(out: Path) -> None:
@@ -31,17 +32,19 @@ def check_destination(out: Path) -> None:
             raise ActstoreError(f"{path} exists already. Delete it, or choose another name.")
 
 
-def export(arrays: Arrays, out: Path) -> None:
+def export(arrays: Arrays, out: Path, engine: Engine) -> None:
     """Write the arrays, by layer, in the format that the suffix of `out` names."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    draft = draft_of(out)
-    try:
+    sizes, first = [array.size * max(4, array.dtype.itemsize) for array in arrays.values()], next(iter(arrays.values()))
+    if out.suffix == ".pkl":
+        engine.require(sum(sizes) + 2 * max(sizes), "What a .pkl file holds")
+    elif out.suffix == ".mat" or "metric" in first.attrs:
+        engine.require(3 * max(sizes), "A matrix" if "metric" in first.attrs else "A variable of a .mat file")
+    # A matrix's own tasks fill the cores.
+    threads = 1 if "metric" in first.attrs else engine.threads
+    with new_output(out) as draft, dask.config.set(scheduler="threads", num_workers=threads):
         WRITERS[out.suffix](arrays, draft)
-        draft.rename(out)
-    finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
     if out.suffix == ".npy":
-        _labels_of(out).write_text(csv_text([["file"], *zip(_files(arrays))]), "utf-8", newline="")
+        write_file(_labels_of(out), csv_text([["file"], *zip(_files(arrays))], verbatim=True).encode())
 
 
 def _labels_of(out: Path) -> Path:
@@ -55,7 +58,8 @@ def _files(arrays: Arrays) -> list[str]:
 def npy_stream(array: xarray.DataArray) -> Iterator[bytes]:
     """The bytes of a .npy file, a band of rows at a time."""
     yield npy_header(array.dtype, array.shape)
-    height = max(1, BAND_BYTES * len(array) // max(1, array.nbytes))
+    # A matrix is computed whole.
+    height = len(array) if "metric" in array.attrs else max(1, BAND_BYTES * len(array) // max(1, array.nbytes))
     for start in range(0, len(array), height):
         yield array[start : start + height].to_numpy().tobytes()
 
@@ -109,7 +113,8 @@ def _rsatoolbox(arrays: Arrays, path: Path) -> None:
         "rdm_descriptors": {"layer": list(arrays)},
         "pattern_descriptors": {"file": _files(arrays)},
     }
-    path.write_bytes(pickle.dumps(content))
+    with path.open("wb") as file:
+        pickle.dump(content, file, 5)
 
 
 WRITERS: dict[str, Callable[[Arrays, Path], None]] = {

@@ -8,8 +8,11 @@ import dask.array
 import numpy as np
 import xarray
 
+from actstore.engine import Engine, task
+from actstore.query.matrices import matrices
+from actstore.query.metrics import find_metric
 from actstore.store.activations import Activations
-from actstore.store.metadata import ROW_AXIS
+from actstore.store.arrays import ROW_AXIS
 
 TASK_BYTES = 16_000_000
 # With fewer rows in a block, a sum over images passes as much between tasks as it reads.
@@ -67,8 +70,16 @@ def _factors(activations: Activations) -> dict[str, list[str]]:
     return {name: [last[file][name] for file in activations.files] for name in constant if name != "file"}
 
 
+def lazy_matrix(activations: Activations, layer: str, name: str, engine: Engine) -> xarray.DataArray:
+    """A matrix that is computed when it is needed, so that an export holds one at a time."""
+    metric, files = find_metric(name), activations.files
+    matrix = task(lambda: matrices(activations, [layer], name, metric, engine)[layer])
+    values = dask.array.from_delayed(matrix, (len(files), len(files)), np.float64)
+    return labelled_matrix(activations, layer, name, files, values)
+
+
 def labelled_matrix(
-    activations: Activations, layer: str, metric: str, files: Sequence[str], values: np.ndarray
+    activations: Activations, layer: str, metric: str, files: Sequence[str], values: np.ndarray | dask.array.Array
 ) -> xarray.DataArray:
     about = {"model": activations.model.name, "stimuli": activations.stimuli.name, "metric": metric}
     return xarray.DataArray(values, [(ROW_AXIS, list(files)), ("other", list(files))], name=layer, attrs=about)

@@ -1,4 +1,4 @@
-"""Whole dissimilarity matrices, a band of rows at a time, and their place in the store."""
+"""Whole dissimilarity matrices, a band of rows at a time."""
 
 from __future__ import annotations
 
@@ -8,13 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from actstore.engine import Engine
-from actstore.identity import fingerprint
+from actstore.query import gram
 from actstore.query.distances import Distances, tile_side, tile_task
-from actstore.query.metrics import Metric
+from actstore.query.metrics import MOMENTS, Metric
 from actstore.query.scan import Family, families
 from actstore.query.tiles import Tile
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import Row
+from actstore.store.gram import has_whole
+from actstore.store.labelled import LabelledArray
+from actstore.store.matrices import matrix_array, order_of
+
+CELLS_AT_ONCE = 2**16
+ROWS_AT_ONCE = 32
 
 
 class Band(NamedTuple):
@@ -35,13 +41,44 @@ class _Strip(NamedTuple):
 
 
 def bands(
-    activations: Activations,
+    found: Activations,
     layers: Sequence[str],
     metrics: Mapping[str, Metric],
     engine: Engine,
-    files: Sequence[str] | None = None,
+    files: Sequence[str],
+    *,
+    keep: bool,
 ) -> Iterator[Band]:
-    """Each matrix from its first row to its last. As many bands are computed together as memory allows."""
+    """Each matrix from its first row to its last: from the layer's Gram matrix, or else from its activations.
+
+    With `keep`, the Gram matrices that are missing are added to the store, if `files` are most of a set that fits.
+    """
+    served = {name: metric for name, metric in metrics.items() if metric.summary == MOMENTS}
+    others = {name: metric for name, metric in metrics.items() if name not in served}
+    if served and found.extraction.matrices_only:
+        engine.require(gram.BYTES_PER_CELL * len(found.files) ** 2, f"A Gram matrix of {found}")
+    usable = bool(served) and (found.extraction.matrices_only or gram.whole_fits(found, layers, engine))
+    if usable and keep and 2 * len(files) >= len(found.files) and not found.extraction.matrices_only:
+        gram.keep_gram_matrices(found, engine, layers)
+    unserved = []
+    for layer in layers:
+        if not usable or (whole := gram.stored_gram(found, layer)) is None:
+            unserved.append(layer)
+            continue
+        places, height = whole.places(found, files), max(1, CELLS_AT_ONCE // len(files))
+        for start in range(0, len(files), height):
+            moments = whole.moments(places[start : start + height, None], places)
+            yield from (Band(name, layer, start, metric.finish(moments)) for name, metric in served.items())
+    yield from _computed_bands(found, unserved, metrics, engine, files)
+    yield from _computed_bands(found, [it for it in layers if others and it not in unserved], others, engine, files)
+
+
+def _computed_bands(
+    activations: Activations, layers: Sequence[str], metrics: Mapping[str, Metric], engine: Engine, files: Sequence[str]
+) -> Iterator[Band]:
+    """As many bands are computed together as memory allows."""
+    if not layers:
+        return
     rows = activations.rows(files)
     strips: list[_Strip] = []
     held = 0
@@ -93,34 +130,39 @@ def _compute(
             yield Band(metric, layer, start, band)
 
 
-def matrix_array(activations: Activations, layer: str, name: str, version: str) -> tuple[RowArray, list[Row]]:
-    """Where a matrix is kept, and its rows. Its tags change with the model, the images and their order."""
-    digests = list(activations.stimuli.images.values())
-    folder = activations.store.folder("distances", activations.model.name, activations.stimuli.name, name, layer)
-    identity = fingerprint(activations.model.identity, digests, name, version)
-    rows = [Row(number, f"{number}") for number in range(len(digests))]
-    return RowArray(folder, identity, layer, (len(rows),), "float64"), rows
+def stored_matrix(found: Activations, layer: str, name: str, metric: Metric) -> LabelledArray | None:
+    order = order_of(found.store, found.model, found.stimuli)
+    matrix = matrix_array(found.store, found.model, found.stimuli, order, layer, name, metric.version)
+    return matrix if matrix.array.intact(matrix.rows) == set(matrix.rows) else None
+
+
+def is_at_hand(found: Activations, layer: str, name: str, metric: Metric) -> bool:
+    """Whether a matrix can be had without reading activations."""
+    return bool(stored_matrix(found, layer, name, metric)) or (metric.summary == MOMENTS and has_whole(found, layer))
 
 
 def matrices(
-    activations: Activations,
+    found: Activations,
     layers: Sequence[str],
     name: str,
     metric: Metric,
     engine: Engine,
     files: Sequence[str] | None = None,
+    *,
+    keep: bool = False,
 ) -> dict[str, np.ndarray]:
     """Each layer's matrix in memory, for the files (or all of the set's): as stored, or else computed."""
-    place = {file: position for position, file in enumerate(activations.files)}
-    chosen = [place[file] for file in files or place]
-    found = {}
+    files = files or found.files
+    whole, missing = {layer: np.empty((len(files), len(files))) for layer in layers}, []
     for layer in layers:
-        array, rows = matrix_array(activations, layer, name, metric.version)
-        wanted = [rows[position] for position in chosen]
-        if array.intact(wanted) == set(wanted):
-            found[layer] = array.read(wanted) if files is None else array.read(wanted)[:, chosen]
-    missing = [layer for layer in layers if layer not in found]
-    found |= {layer: np.empty((len(chosen), len(chosen))) for layer in missing}
-    for band in bands(activations, missing, {name: metric}, engine, files):
-        found[band.layer][band.start : band.start + len(band.values)] = band.values
-    return {layer: found[layer] for layer in layers}
+        if (matrix := stored_matrix(found, layer, name, metric)) is None:
+            missing.append(layer)
+            continue
+        row_of = dict(zip(matrix.files, matrix.rows, strict=True))
+        rows, height = [row_of[file] for file in files], max(ROWS_AT_ONCE, CELLS_AT_ONCE // len(row_of))
+        columns = np.array([row.number for row in rows])
+        for start in range(0, len(rows), height):
+            whole[layer][start : start + height] = matrix.array.read(rows[start : start + height])[:, columns]
+    for band in bands(found, missing, {name: metric}, engine, files, keep=keep) if missing else ():
+        whole[band.layer][band.start : band.start + len(band.values)] = band.values
+    return whole

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from actstore.analysis.registry import published_trainings
 from actstore.errors import ActstoreError, unknown
 from actstore.report import queries
 from actstore.report.depths import in_words
@@ -15,8 +16,8 @@ from actstore.report.examples import Pictures
 from actstore.report.gallery import Gallery, inline
 from actstore.report.sections import Sections
 from actstore.report.style import MEDIA_TYPES
-from actstore.store.files import write_file
-from actstore.store.results import connect, now
+from actstore.store.outputs import default_report, write_file
+from actstore.store.results import now, snapshot
 from actstore.store.root import Store
 
 SECTIONS = {
@@ -44,7 +45,10 @@ def write_report(
     if form not in MEDIA_TYPES:
         raise unknown("figure format", form, MEDIA_TYPES)
     gallery, chosen = Gallery(form), list(models) or None
-    with connect(store) as connection:
+    results = snapshot(store)
+    with results.connection as connection:
+        if results.notice:
+            store.notice(results.notice)
         studies = queries.studies(connection)
         known = list(dict.fromkeys([*store.model_names(), *studies["model"], *studies["architecture"]]))
         if strange := [model for model in models if model not in known]:
@@ -56,7 +60,8 @@ def write_report(
         content = {name: list(getattr(sections, name)()) for name in SECTIONS}
         if not any(content.values()):
             raise ActstoreError(
-                "There are no results to report. Run `actstore analyze`, `compare` or `finetune` first."
+                "There are no results to report. "
+                + (results.notice or "Run `actstore analyze`, `compare` or `finetune` first.")
             )
         html = _template().render(
             content,
@@ -64,6 +69,8 @@ def write_report(
             present=[name for name in SECTIONS if content[name] or (name == "robustness" and content["verdicts"])],
             metric=sections.metric,
             provenance=sections.provenance(),
+            training_notes=[it.note for it in published_trainings()],
+            left_out=results.notice,
             store=store.path.name,
             version=version("actstore"),
             written=now(),
@@ -75,7 +82,7 @@ def write_report(
 
 
 def _destinations(store: Store, out: str | Path | None, figures: str | Path | None) -> tuple[Path, Path]:
-    page = Path(out or store.path / "report.html").expanduser().absolute()
+    page = Path(out or default_report(store)).expanduser().absolute()
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise ActstoreError(f"--out takes the name of an .html file, not {out}.")
     folder = Path(figures or page.with_name(f"{page.stem}-figures")).expanduser().absolute()

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection as Connection
 Models = Sequence[str] | None
 
 
-class Study(NamedTuple):
+class FineTuningKey(NamedTuple):
     """The key of the fine-tuning tables."""
 
     model: str
@@ -174,7 +174,7 @@ def studies(connection: Connection, models: Models = None) -> pd.DataFrame:
     return _ask(connection, query, models=models)
 
 
-def learning_curves(connection: Connection, study: Study) -> pd.DataFrame:
+def learning_curves(connection: Connection, study: FineTuningKey) -> pd.DataFrame:
     """`split, epoch`, and the mean and deviation over seeds: `accuracy, accuracy_sd, loss, loss_sd`."""
     query = f"""
         select split, epoch, avg(accuracy) as accuracy, stddev(accuracy) as accuracy_sd,
@@ -184,7 +184,7 @@ def learning_curves(connection: Connection, study: Study) -> pd.DataFrame:
     return _ask(connection, query, **study._asdict())
 
 
-def confusion(connection: Connection, study: Study) -> pd.DataFrame:
+def confusion(connection: Connection, study: FineTuningKey) -> pd.DataFrame:
     """The number of answers, by true class (rows) and answer (columns)."""
     query = f"select label, predicted, n from finetune_confusion where {OF_STUDY}"
     cells = _ask(connection, query, **study._asdict())
@@ -193,12 +193,12 @@ def confusion(connection: Connection, study: Study) -> pd.DataFrame:
     return counts.reindex(index=classes, columns=classes).fillna(0).astype(int)
 
 
-def confounds(connection: Connection, study: Study) -> pd.DataFrame:
+def confounds(connection: Connection, study: FineTuningKey) -> pd.DataFrame:
     """The columns of `finetune_confound`, from the smallest p."""
     return _ask(connection, f"from finetune_confound where {OF_STUDY} order by p", **study._asdict())
 
 
-def gradcam_shares(connection: Connection, study: Study) -> pd.DataFrame:
+def gradcam_shares(connection: Connection, study: FineTuningKey) -> pd.DataFrame:
     """`layer, region, label`, the mean `share` and `area`, and how many of the `maps` are `empty`."""
     query = f"""
         select layer, region, label, avg(share) as share, avg(area) as area,

@@ -12,8 +12,8 @@ from duckdb import DuckDBPyConnection
 from actstore.analysis.registry import effect_of_set, effects, find_study
 from actstore.analysis.table import Table
 from actstore.errors import ActstoreError, listing
-from actstore.names import Names, as_list, open_sets
 from actstore.report.depths import verdicts_with_depths
+from actstore.set_lookup import Names, as_list, open_sets
 from actstore.stimuli.builtin import battery
 from actstore.store.root import Store
 

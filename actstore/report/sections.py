@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from actstore.analysis import registry
 from actstore.console import say
-from actstore.errors import ActstoreError
-from actstore.finetune.maps import gradcam_overlays
+from actstore.errors import ActstoreError, DamagedDataError
 from actstore.report import queries
 from actstore.report.curves import effect_figure, rsa_figure
 from actstore.report.depths import verdicts_with_depths
@@ -24,6 +24,7 @@ from actstore.report.heatmaps import cka_figure, matrix_figure
 from actstore.report.learning import overlay_figure, study_figure
 from actstore.stimuli.set_name import SetName
 from actstore.store.root import Store
+from actstore.training.maps import gradcam_overlays
 
 MOST_MATRICES = 6
 Entry = dict[str, Any]
@@ -46,7 +47,10 @@ class Sections:
     @cached_property
     def _built_in(self) -> dict[str, SetName]:
         """The source of each built-in set, under whatever name the store has it."""
-        sources = {name: SetName.parse(self.store.set(name).source) for name in self.store.set_names()}
+        sources = {}
+        for name in self.store.set_names():
+            with suppress(DamagedDataError):
+                sources[name] = SetName.parse(self.store.set(name).source)
         return {name: source for name, source in sources.items() if source.is_builtin}
 
     def _caveats(self, stimuli: str) -> Entry:
@@ -160,7 +164,7 @@ class Sections:
     def studies(self) -> Iterator[Entry]:
         table = queries.studies(self.connection, self.models)
         for summary in records(table):
-            study = queries.Study(*(summary[key] for key in queries.Study._fields))
+            study = queries.FineTuningKey(*(summary[key] for key in queries.FineTuningKey._fields))
             start = "pretrained" if study.pretrained else "untrained"
             curves, answers = queries.learning_curves(self.connection, study), queries.confusion(self.connection, study)
             figure = study_figure(curves, answers, pd.Series(summary))
@@ -172,7 +176,7 @@ class Sections:
                 "overlays": self._overlays(study, start),
             }
 
-    def _overlays(self, study: queries.Study, start: str) -> Exhibit | None:
+    def _overlays(self, study: queries.FineTuningKey, start: str) -> Exhibit | None:
         try:
             overlays = by_class(gradcam_overlays(self.store, *study))
         except (ActstoreError, OSError) as error:

@@ -18,6 +18,7 @@ from actstore.service.spool import SpooledAnswer
 from actstore.service.supervisor import Supervisor
 from actstore.store.activations import Activations
 from actstore.store.root import Revision, Store
+from actstore.store.sources import Watch, paths_of
 
 Found = TypeVar("Found")
 
@@ -34,9 +35,10 @@ MEDIA_TYPES = {
 
 
 @lru_cache(maxsize=16)
-def _opened(store: Store, model: str, stimuli: str, revision: Revision) -> Activations:
+def _opened(store: Store, model: str, stimuli: str, revision: Revision) -> tuple[Watch, Activations]:
     """A cache of open extractions, since parsing a large set's records takes longer than reading a slice."""
-    return Activations.open(store, model, stimuli)
+    store.model(model)
+    return Watch(paths_of(store.set(stimuli))), Activations.open(store, model, stimuli)
 
 
 class Backend:
@@ -57,7 +59,10 @@ class Backend:
     def extraction(self, model: str, stimuli: str) -> Activations:
         """An extraction, found by name alone: `Lab` would also take a path on this machine."""
         store = self.lab.store
-        return _opened(store, model, stimuli, store.revision(model, stimuli))
+        key = store, model, stimuli, store.revision(model, stimuli)
+        if _opened(*key)[0].changed():
+            _opened.cache_clear()
+        return _opened(*key)[1]
 
     async def read(self, task: Callable[..., Found], *arguments: Any) -> Found:
         """Read a slice on a thread kept for slices, so that no other request waits for one."""

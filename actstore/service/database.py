@@ -10,9 +10,11 @@ import duckdb
 from actstore.console import size
 from actstore.service.errors import OverLimitError
 from actstore.service.limits import Limits
-from actstore.store.files import stamp
-from actstore.store.results import DATABASE, connect, identifier, sql_errors_explained
+from actstore.store.large_tables import datasets
+from actstore.store.results import snapshot, sql_errors_explained
 from actstore.store.root import Store
+from actstore.store.sources import Watch
+from actstore.store.tables import literal
 
 # In this order, since the later settings forbid the earlier ones. An attached file stays readable.
 LOCK_DOWN = """
@@ -26,18 +28,21 @@ LEFTOVERS = "select 1 from duckdb_external_resource_types() union all select 1 f
 
 
 class Database:
-    """A connection to the results, kept until the file is replaced: opening takes as long as ten typical queries."""
+    """A connection to the results, kept until they or their sources change: opening takes as long as ten typical queries."""
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits
         self._connection: duckdb.DuckDBPyConnection | None = None
-        self._version: tuple[int, ...] | None = None
+        self._watch = Watch([])
 
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own, so that temporary tables and seeds end with the block."""
         with sql_errors_explained(), self._current().cursor() as cursor:
             try:
+                # Arrow reads the large tables, since a file that DuckDB may read is one that it may also write.
+                for table, dataset in self._large.items():
+                    cursor.register(table, dataset)
                 yield cursor.execute(self._use)
             except duckdb.OutOfMemoryException:
                 raise out_of_memory(self._limits) from None
@@ -55,14 +60,16 @@ class Database:
             self.close()
 
     def _current(self) -> duckdb.DuckDBPyConnection:
-        version = stamp(self._store.path / DATABASE)
-        if self._connection is None or version != self._version:
+        if self._connection is None or self._watch.changed():
             self.close()
-            connection = connect(self._store)
+            found = snapshot(self._store, watching=True)
+            connection, self._large = found.connection, datasets(found.files)
+            for table in self._large:
+                connection.execute(f"drop view {table}")
+            ((path,),) = connection.execute("select current_setting('search_path')").fetchall()
             # DuckDB counts only part of what it uses; the supervisor watches the whole process.
             connection.execute(LOCK_DOWN.format(memory=self._limits.memory // 2))
-            self._use = f"use {identifier(connection.execute('select current_database()').fetchall()[0][0])}"
-            self._connection, self._version = connection, version
+            self._connection, self._use, self._watch = connection, f"set search_path = {literal(path)}", found.watch
         return self._connection
 
 

@@ -33,17 +33,16 @@ class MatrixRequest:
         if len(files) > limits.images:
             cause = f"This matrix has {len(files):,} images, and the limit is {limits.images:,}"
             raise OverLimitError.of("images", cause, "Choose some with rows= or file=")
-        read = len(files) * found.reader(layer).array.row_bytes
+        read = 0 if found.extraction.matrices_only else len(files) * found.reader(layer).array.row_bytes
         if read > limits.bytes and not wanted._is_stored():
             cause = f"This matrix takes {size(read)} of activations, and the limit is {size(limits.bytes)}"
             raise OverLimitError.of("bytes", cause, "Choose fewer images, store it with `actstore distances`")
         return wanted
 
     def _is_stored(self) -> bool:
-        from actstore.query.matrices import matrix_array
+        from actstore.query.matrices import is_at_hand
 
-        array, rows = matrix_array(self.activations, self.layer, self.metric_name, self.metric.version)
-        return len(array.intact(rows)) == len(rows)
+        return is_at_hand(self.activations, self.layer, self.metric_name, self.metric)
 
     def values(self, context: TaskContext) -> np.ndarray:
         from actstore.query.matrices import matrices

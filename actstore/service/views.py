@@ -47,8 +47,11 @@ def analysed(context: TaskContext) -> Iterator[bytes]:
 
 
 def picture(context: TaskContext, model: str, stimuli: str, file: str) -> Iterator[bytes]:
-    by_name = context.lab.store.set(stimuli).name
-    for _, image in context.lab.pictures(model, by_name, [file]):
+    from actstore.extract.pictures import pictures
+    from actstore.store.activations import Activations
+
+    found = Activations.of(context.lab.store, model, stimuli)  # by name alone: `Lab` would also take a path
+    for image in pictures(found, found.known([file])):
         yield _png(image)
 
 
@@ -81,7 +84,7 @@ def _study(context: TaskContext, key: tuple[str, str, bool]) -> pd.Series:
 
     with context.database.cursor() as cursor:
         for _, study in queries.studies(cursor).iterrows():
-            if tuple(study[list(queries.Study._fields)]) == key:
+            if tuple(study[list(queries.FineTuningKey._fields)]) == key:
                 return study
     raise UnknownNameError(f"No such study of {key[0]} on {key[1]}. The table finetune_studies lists them.")
 
@@ -89,7 +92,7 @@ def _study(context: TaskContext, key: tuple[str, str, bool]) -> pd.Series:
 def study_figure(context: TaskContext, key: tuple[str, str, bool], form: str) -> Iterator[bytes]:
     from actstore.report import learning, queries, style
 
-    summary, study = _study(context, key), queries.Study(*key)
+    summary, study = _study(context, key), queries.FineTuningKey(*key)
     with context.database.cursor() as cursor:
         curves, confusion = queries.learning_curves(cursor, study), queries.confusion(cursor, study)
     yield style.render(learning.study_figure(curves, confusion, summary), form)
@@ -98,12 +101,12 @@ def study_figure(context: TaskContext, key: tuple[str, str, bool], form: str) ->
 def gradcam(
     context: TaskContext, key: tuple[str, str, bool], layer: str | None, start: int, count: int
 ) -> Iterator[bytes]:
-    from actstore.finetune.maps import gradcam_overlays
     from actstore.report import queries
+    from actstore.training.maps import gradcam_overlays
 
     _study(context, key)
     with context.database.cursor() as cursor:
-        shares = queries.gradcam_shares(cursor, queries.Study(*key))
+        shares = queries.gradcam_shares(cursor, queries.FineTuningKey(*key))
     page = list(islice(gradcam_overlays(context.lab.store, *key, layer), start, start + count + 1))
     overlays = [
         {"file": file, "label": label, "png": base64.b64encode(_png(image)).decode()}

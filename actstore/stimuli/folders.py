@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import time
 import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,16 +30,34 @@ _NOT_STIMULI = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|actstore-data|.*\.actstor
 _WORTH_A_THREAD = 1 << 16  # Bytes. On smaller files, threads only queue for the interpreter.
 
 
-def read_set(path: str | Path, name: str | None = None) -> StimulusSet:
-    """The set in a folder, a table, an image, a .mat or a .npy file. Image files are hashed, not decoded."""
-    source = _absolute(Path(path).expanduser())
+def read_set(path: str | Path, name: str | None = None, known: Mapping[str, str] | None = None) -> StimulusSet:
+    """The set in a folder, a table, an image, a .mat or a .npy file.
+
+    Image files are hashed, not decoded; and not even hashed if their names have digests in `known`.
+    """
+    source, started = _absolute(Path(path).expanduser()), time.time_ns()
     try:
-        stimuli, rows = _contents(source)
+        stimuli, rows = _contents(source, known or {})
     except OSError as error:
         raise ActstoreError(f"Cannot read {error.filename or source}: {error.strerror}.") from None
     named = source.parent if source.name.lower() in _TABLE_NAMES else source
     default_name = _composed(named.name if named.is_dir() else named.stem)
-    return StimulusSet(name or default_name, str(source), stimuli, rows)
+    return StimulusSet(name or default_name, str(source), stimuli, rows, started)
+
+
+def watched_paths(stimuli: StimulusSet) -> list[Path]:
+    """The files that a set was read from, and the folders in which a new file would join it."""
+    source = Path(stimuli.source)
+    paths = [it.path for it in stimuli.stimuli if isinstance(it, ImageFile)]
+    if table := table_of(stimuli.source):
+        return [table, *paths]
+    if not source.is_dir():
+        return [source]
+    folders = dict.fromkeys(it.name.rpartition("/")[0] for it in stimuli.stimuli)  # linked ones too
+    for folder, inner, _ in os.walk(source):
+        inner[:] = [name for name in inner if not is_clutter(name)]
+        paths.append(Path(folder))
+    return [*paths, *(source / folder for folder in folders)]
 
 
 def table_of(source: str) -> Path | None:
@@ -84,20 +103,20 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would rename a set after a link's target.
 
 
-def _contents(source: Path) -> tuple[Sequence[Stimulus], list[Row]]:
+def _contents(source: Path, known: Mapping[str, str]) -> tuple[Sequence[Stimulus], list[Row]]:
     if not source.exists():
         raise ActstoreError(f"There is no folder or file {source}.")
     if table := table_of(str(source)):
-        return _listed(table)
+        return _listed(table, known)
     if source.is_dir():
-        return _unlisted(source)
+        return _unlisted(source, known)
     stimuli: Sequence[Stimulus]
     if source.suffix.lower() in ARRAY_SUFFIXES:
         from actstore.stimuli.arrays import read_arrays
 
         stimuli = read_arrays(source)
     elif source.suffix.lower() in IMAGE_SUFFIXES:
-        stimuli = _image_files([(_composed(source.name), source)])
+        stimuli = _image_files([(_composed(source.name), source)], known)
     else:
         raise ActstoreError(
             f"Cannot read {source} as a set. Give a folder, a .csv or .xlsx table, a .mat or .npy file, "
@@ -106,7 +125,7 @@ def _contents(source: Path) -> tuple[Sequence[Stimulus], list[Row]]:
     return stimuli, [{"file": stimulus.name} for stimulus in stimuli]
 
 
-def _listed(table: Path) -> tuple[list[ImageFile], list[Row]]:
+def _listed(table: Path, known: Mapping[str, str]) -> tuple[list[ImageFile], list[Row]]:
     rows = read_table(table, ["file"])
     if blank := next((row for row in rows if not row["file"]), None):
         cells = listing(filter(None, blank.values()))
@@ -120,11 +139,11 @@ def _listed(table: Path) -> tuple[list[ImageFile], list[Row]]:
             "Give each file's path from the table's folder, with its extension."
         )
     names = {path: finder.name_of(path) for path in paths.values()}
-    stimuli = _image_files([(name, path) for path, name in names.items()])
+    stimuli = _image_files([(name, path) for path, name in names.items()], known)
     return stimuli, [{"file": ""} | row | {"file": names[paths[row["file"]]]} for row in rows]
 
 
-def _unlisted(folder: Path) -> tuple[list[ImageFile], list[Row]]:
+def _unlisted(folder: Path, known: Mapping[str, str]) -> tuple[list[ImageFile], list[Row]]:
     files = sorted(_walk(folder), key=lambda file: natural_key(file[0]))
     if not files:
         raise ActstoreError(
@@ -138,7 +157,7 @@ def _unlisted(folder: Path) -> tuple[list[ImageFile], list[Row]]:
     rows = [{"file": name} for name, _ in files]
     if any("/" in name for name, _ in files):
         rows = [row | {"folder": row["file"].rpartition("/")[0]} for row in rows]
-    return _image_files(files), rows
+    return _image_files(files, known), rows
 
 
 def _walk(root: Path) -> Iterator[tuple[str, Path]]:
@@ -163,7 +182,7 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
                 yield name, path
 
 
-def _image_files(files: list[tuple[str, Path]]) -> list[ImageFile]:
+def _image_files(files: list[tuple[str, Path]], known: Mapping[str, str]) -> list[ImageFile]:
     seen = set()
     for name, path in files:
         if re.search("[\ud800-\udfff]", name):
@@ -172,8 +191,10 @@ def _image_files(files: list[tuple[str, Path]]) -> list[ImageFile]:
             raise ActstoreError(f"Two files are named {path}, with accents written in two ways. Rename one.")
         seen.add(name)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        large = {name: pool.submit(_digest, path) for name, path in files if _size(path) > _WORTH_A_THREAD}
-        return [ImageFile(name, path, large[name].result() if name in large else _digest(path)) for name, path in files]
+        new = [(name, path) for name, path in files if name not in known]
+        large = {name: pool.submit(_digest, path) for name, path in new if _size(path) > _WORTH_A_THREAD}
+        digests = {**known, **{name: large[name].result() if name in large else _digest(path) for name, path in new}}
+    return [ImageFile(name, path, digests[name]) for name, path in files]
 
 
 def _size(path: Path) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -44,3 +44,5 @@ class StimulusSet:
     source: str
     stimuli: Sequence[Stimulus]
     rows: Sequence[Row]
+    # When the reading of its files began, in nanoseconds since 1970.
+    read_at: int = field(default=0, compare=False)

@@ -20,6 +20,7 @@ from actstore.store.shards import ROWS, BadShard, ShardReader, ShardWriter
 
 # Small enough that a chunk of each of a thousand images fits in memory, and that one chunk stays in cache.
 CHUNK_BYTES = 128 * 1024
+ROW_AXIS = "stimulus"
 
 
 class Row(NamedTuple):
@@ -119,6 +120,13 @@ class RowArray:
                 suspect = self._mark(shard).exists()
                 found.update(row for row in tagged if not (suspect and self.fault(shard, [row])))
         return found
+
+    def tags(self) -> Iterator[tuple[int, bytes]]:
+        """Each row's number and tag, from the shards that can be read."""
+        for path in self.folder.glob("c.*.0"):
+            shard = int(path.name.split(".")[1])
+            with suppress(BadShard), self._open(shard) as reader:
+                yield from enumerate(reader.tags, shard * ROWS)
 
     def fault(self, shard: int, rows: Iterable[Row]) -> str | None:
         """What is wrong with these rows of a shard, if anything, after reading all of them."""

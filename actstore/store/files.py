@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import sys
 import time
 import uuid
@@ -132,6 +133,27 @@ def clear_drafts(folder: Path, of: str = "") -> None:
     """Delete what a killed writer left. Only the holder of the folder's lock may call this."""
     for draft in folder.glob(f"{of}*{PARTIAL}*"):
         draft.unlink(missing_ok=True)
+
+
+def delete(path: Path) -> int:
+    """Delete a file or a folder, if it is there. Returns the bytes freed."""
+    if path.is_dir():
+        freed = bytes_under(path)
+        shutil.rmtree(path, ignore_errors=True)
+        return freed
+    with suppress(FileNotFoundError):
+        freed = path.stat().st_size
+        when_free(path, path.unlink)
+        return freed
+    return 0
+
+
+def same_bytes(first: Path, second: Path) -> bool:
+    with suppress(OSError), first.open("rb") as one, second.open("rb") as other:
+        while (block := one.read(2**18)) == other.read(2**18):
+            if not block:
+                return True
+    return False
 
 
 def stamp(path: Path) -> tuple[int, ...] | None:

@@ -28,9 +28,10 @@ def spreadsheet_safe(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(rows: Iterable[Sequence[Any]], *, verbatim: bool = False) -> str:
+    """`verbatim` is for names that programs join on, which must not gain an apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows([spreadsheet_safe(cell) for cell in row] for row in rows)
+    csv.writer(text).writerows(rows if verbatim else ([spreadsheet_safe(cell) for cell in row] for row in rows))
     return text.getvalue()
 
 

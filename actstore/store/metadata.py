@@ -8,11 +8,9 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from actstore.store.arrays import RowArray
+from actstore.store.arrays import ROW_AXIS, RowArray
 from actstore.store.files import write_file
 from actstore.store.shards import LZ4_LEVEL, ROWS
-
-ROW_AXIS = "stimulus"
 
 
 def describe_group(folder: Path, labels: Sequence[str], attributes: dict[str, str]) -> None:

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 
 # The source of a set that fine-tuning makes for itself, of rotated, flipped and zoomed pictures.
 VIEWS = "finetune:views"
+# In place of a column's name, for what has read the whole table.
+ALL_FACTORS = ""
 
 
 class Step(NamedTuple):
@@ -175,13 +177,17 @@ def _is_named(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Set:
-    """A stimulus set as it was last extracted: each file's digest, and the table."""
+    """A stimulus set as it was last extracted: each file's digest, and the table.
+
+    `stamps` has the size and time of each file and folder at the source, by which a change there is noticed.
+    """
 
     name: str
     source: str
     images: dict[str, str]
     rows: list[dict[str, str]]
     table_digest: str = ""
+    stamps: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, fields: Json) -> Set:
@@ -191,6 +197,15 @@ class Set:
     def fingerprint(self) -> str:
         return fingerprint(self.images, self.rows)
 
+    @cached_property
+    def images_digest(self) -> str:
+        """Of the files' names and contents, in any order."""
+        return fingerprint(self.images)
+
+    def factor_digest(self, column: str) -> str:
+        """Of one column of the table, which may be absent; or for `ALL_FACTORS`, of the whole table."""
+        return fingerprint(self.rows if column == ALL_FACTORS else [row.get(column) for row in self.rows])
+
 
 @dataclass(frozen=True)
 class Extraction:
@@ -199,6 +214,7 @@ class Extraction:
     `rows` gives the digest of the image in each row of the arrays, or None for a row not in use. Of `layers`,
     those in `stored` have arrays. Layers in `pending` are still being written. `signature` is the model's, if that is
     conclusive and the rows are known to be its own: they were computed under it, or checked against it.
+    With `layers` but none `stored`, the arrays have been deleted and the layers' Gram matrices kept.
     """
 
     model: str
@@ -216,6 +232,10 @@ class Extraction:
     @cached_property
     def row_of(self) -> dict[str, int]:
         return {digest: row for row, digest in enumerate(self.rows) if digest}
+
+    @property
+    def matrices_only(self) -> bool:
+        return bool(self.layers) and not self.stored
 
     def state(self, stimuli: Set) -> str:
         """`whole`, `unfinished`, or `out of date` if the set has gained or changed images since."""

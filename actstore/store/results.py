@@ -1,56 +1,104 @@
-"""results.duckdb. It is never written in place, so readers block nobody and see only whole results."""
+"""Reading and publishing results. The database is never written in place, so readers block nobody."""
 
 from __future__ import annotations
 
-import json
-import re
-import shutil
-import tempfile
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import duckdb
+from duckdb import DuckDBPyConnection as Connection
 
-from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError
-from actstore.store.files import WINDOWS, clear_drafts, replacing, when_free
-from actstore.store.root import Store
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-DATABASE = "results.duckdb"
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
-SCHEMA = Path(__file__).with_name("schema")
-
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+from actstore.store import database, large_tables, mirror
+from actstore.store.kinds import KINDS, LARGE_TABLES
+from actstore.store.layout import database_of, lag_mark, tables_are_behind
+from actstore.store.root import REPAIR, Store
+from actstore.store.sources import Watch
+from actstore.store.staleness import Present
+from actstore.store.tables import Tables, columns_in, complete, describe, having_keys, schema
+from actstore.store.update import Dependencies, Update, keys_by_table, why_stale
+from actstore.store.update import now as now
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+class Snapshot(NamedTuple):
+    """The results at one moment.
+
+    connection: read-only, and without the rows that are stale.
+    notice: what is left out, if anything, and why.
+    files: those of each large table.
+    watch: tells when this snapshot is out of date.
+    """
+
+    connection: Connection
+    dependencies: Dependencies
+    notice: str
+    files: dict[str, list[Path]]
+    watch: Watch
 
 
-def connect(store: Store) -> duckdb.DuckDBPyConnection:
-    """A read-only view of the results as they are now."""
-    path = store.require().path / DATABASE
-    # Attaching, unlike connecting, is not served from DuckDB's cache of a file that has since been replaced.
-    connection = duckdb.connect(config=OFFLINE)
-    if not path.exists():
-        _create_missing_tables(connection)
-        return connection
-    # On Windows no writer could replace the file for as long as a notebook held one of this connection's answers.
-    if WINDOWS or not _attach_in_place(connection, path):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            _attach_copy(connection, path, Path(scratch, DATABASE), "(read_only)")
-    connection.execute("use results")
-    _create_missing_tables(connection, "temporary")  # those that an earlier release did not have
-    return connection
+def snapshot(store: Store, *, hide_stale: bool = True, watching: bool = False) -> Snapshot:
+    """Nothing is written, so what differs from the database stands in front of it, in memory."""
+    watch, behind = Watch([lag_mark(store), database_of(store)]), tables_are_behind(store.require())
+    connection = database.attached(store)
+    stored = columns_in(connection)
+    connection.execute(f"set search_path = 'memory.main{',results.main' * bool(stored)}'")
+    known = Dependencies(store, connection, stored)
+    present = Present(store, known.sources, on_disk=True, watch=watch if watching else None)
+    stale = {key: it for key, it in known.results.items() if hide_stale and present.changed(it)}
+    for name in store.set_names() if hide_stale else ():
+        present.set(name)
+
+    files: dict[str, list[Path]] = {table: [] for table in LARGE_TABLES if table not in stored}
+    for key, result in known.results.items():
+        if key not in stale and (table := KINDS[result.kind].tables[0]) in files:
+            path = large_tables.file_of(store, result)
+            if large_tables.is_whole(path):
+                files[table].append(path)
+            else:
+                store.notice(f"{path} is missing or damaged, so the table {table} lacks its rows. {REPAIR}")
+    hidden, rewritten = keys_by_table(stale.values()), mirror.TABLES if behind or present.edited else ()
+    for table, declared in schema().items():
+        if table in files:
+            with sql_errors_explained():
+                large_tables.create_view(connection, table, files[table])
+        elif table not in stored:
+            complete(connection, table, None)
+        elif table in rewritten:
+            connection.execute(f"create table memory.{table} as from results.{table}")
+            complete(connection, table, stored[table])
+        elif table in hidden or declared.columns.keys() - stored[table]:
+            added = [f"null::{it[0]} as {name}" for name, it in declared.columns.items() if name not in stored[table]]
+            rows = f"results.{table} where not {having_keys(table, hidden.get(table, []))}"
+            connection.execute(f"create view memory.{table} as select {', '.join(['*', *added])} from {rows}")
+            describe(connection, table, "view")
+    if behind:
+        mirror.follow_records(store, Tables(connection))
+    for edited in present.edited:
+        mirror.list_set(Tables(connection), edited)
+        if edited.images != store.set(edited.name).images:
+            Tables(connection).delete("activations", stimuli=edited.name)
+
+    causes = [what for result in stale.values() for what in present.changed(result)]
+    notice = f"Left out: {why_stale(list(stale.values()), causes)}" if stale else ""
+    return Snapshot(connection, known, notice, files, watch)
+
+
+def connect(store: Store) -> Connection:
+    """A read-only connection to the current results. It says what it leaves out."""
+    found = snapshot(store)
+    if found.notice:
+        store.notice(found.notice)
+    return found.connection
+
+
+@contextmanager
+def as_stored(store: Store) -> Iterator[Snapshot]:
+    """For a job that decides what to compute: all the rows, with those that a change on disk has made stale."""
+    found = snapshot(store, hide_stale=False)
+    with found.connection:
+        yield found
 
 
 def ask(store: Store, query: str) -> duckdb.DuckDBPyRelation:
@@ -66,110 +114,24 @@ def sql_errors_explained() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        raise ActstoreError(str(error).partition("\n\nLINE")[0]) from None
-
-
-def _log_of(database: Path) -> Path:
-    return Path(f"{database}.wal")
-
-
-def _attach_in_place(connection: duckdb.DuckDBPyConnection, path: Path) -> bool:
-    try:
-        connection.execute(f"attach {literal(path)} as results (read_only)")
-    except duckdb.Error:  # a notebook has it open for writing
-        return False
-    return True
-
-
-def _attach_copy(connection: duckdb.DuckDBPyConnection, path: Path, copy: Path, options: str = "") -> bool:
-    """Attach a copy of `path`, with what a notebook has committed to it. False if that had to be left out."""
-    attach = f"attach {literal(copy)} as results {options}"
-    when_free(path, lambda: shutil.copyfile(path, copy))
-    if _log_of(path).exists():
-        try:
-            shutil.copyfile(_log_of(path), _log_of(copy))
-            connection.execute(attach)
-            return True
-        except (duckdb.Error, FileNotFoundError):  # the log belongs to an earlier version of the file
-            _log_of(copy).unlink(missing_ok=True)
-    try:
-        connection.execute(attach)
-    except duckdb.Error as error:
-        raise DamagedDataError(f"{path} cannot be opened: {error}") from error
-    return not _log_of(path).exists()
+        message = str(error).partition("\n\nLINE")[0]
+        if "Corrupt database" in message or "TProtocolException" in message:
+            raise DamagedDataError(f"The results are damaged ({message}). {REPAIR}") from None
+        raise ActstoreError(message) from None
 
 
 @contextmanager
-def publish(store: Store) -> Iterator[Update]:
-    """Change the results: all that the block does appears at once when it ends, or none of it does."""
-    path = store.path / DATABASE
+def publish(store: Store, *, afresh: bool = False) -> Iterator[Update]:
+    """Change the results: all that the block does appears at once when it ends, or none of it does.
+
+    `afresh` is for repairs: it starts from nothing if neither the database nor its backup is sound.
+    """
+    store.create()
     with store.lock("results"):
-        clear_drafts(store.path, DATABASE)
-        with replacing(path) as draft, duckdb.connect(config=OFFLINE) as connection:
-            if not path.exists():  # the older storage version lets DuckDB 1.4 clients open it too
-                connection.execute(f"attach {literal(draft)} as results (storage_version 'v1.4.0')")
-            elif not _attach_copy(connection, path, draft):
-                kept = _log_of(path).rename(f"{path}.{uuid.uuid4().hex[:8]}.orphaned-wal")
-                say(f"Another program wrote to an older {DATABASE}. Its changes are set aside in {kept}.")
-            connection.execute("use results; begin")
-            _create_missing_tables(connection)
-            yield Update(connection)
-            connection.execute("commit; checkpoint results")
-        _log_of(path).unlink(missing_ok=True)
-
-
-def _create_missing_tables(connection: duckdb.DuckDBPyConnection, kind: str = "") -> None:
-    """The comment above each table in the schema files, and beside each column, goes into the database."""
-    present = {name for (name,) in connection.execute("show tables").fetchall()}
-    schema = "\n".join(path.read_text(encoding="utf-8") for path in sorted(SCHEMA.glob("*.sql")))
-    for about, statement, table in re.findall(r"^-- ([^\n]*)\n(create table (\w+) .*?^\);)", schema, re.M | re.S):
-        if table not in present:
-            connection.execute(statement.replace("create", f"create {kind}", 1))
-            connection.execute(f"comment on table {table} is {literal(about)}")
-            for column, comment in re.findall(r"^ +(\S+) .*?-- (.*)$", statement, re.M):
-                connection.execute(f"comment on column {table}.{column} is {literal(comment)}")
-
-
-class Update:
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self.connection = connection
-
-    def delete(self, table: str, **keys: object) -> int:
-        """Delete the rows whose columns equal `keys`; a list stands for any of its members."""
-        tests = [
-            f"list_contains(?, {identifier(column)})"
-            if isinstance(value, list)
-            else f"{identifier(column)} is not distinct from ?"
-            for column, value in keys.items()
-        ]
-        statement = f"delete from {table} where {' and '.join(tests) or 'true'}"
-        return self.connection.execute(statement, list(keys.values())).fetchall()[0][0]
-
-    def insert(self, table: str, rows: pd.DataFrame | Sequence[Mapping[str, object]]) -> None:
-        """Columns go by name, and NaN becomes NULL."""
-        import pandas as pd
-
-        if len(rows):
-            self.connection.register("new_rows", pd.DataFrame(rows))
-            self.connection.execute(f"insert into {table} by name from new_rows")
-            self.connection.unregister("new_rows")
-
-    def replace(self, table: str, rows: pd.DataFrame | Sequence[Mapping[str, object]], **keys: object) -> None:
-        self.delete(table, **keys)
-        self.insert(table, rows)
-
-    def log_run(self, command: str, started: datetime, details: Mapping[str, object], **columns: object) -> None:
-        """Add a row of provenance to `runs`."""
-        seconds = (now() - started).total_seconds()
-        row = {"command": command, "started": started, "seconds": seconds, **columns}
-        self.insert("runs", [row | {"details": json.dumps(details), "versions": _versions()}])
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def _versions() -> str:
-    from importlib.metadata import version
-
-    return json.dumps({name: version(name) for name in ("actstore", "numpy", "pillow", "zarr", "dask", "duckdb")})
+        with database.replaced(store, afresh=afresh) as connection:
+            update = Update(store, connection)
+            yield update
+            update.finish()
+        for action in update.afterwards:
+            action()
+        lag_mark(store).unlink(missing_ok=True)

@@ -141,7 +141,7 @@ def test_the_callers_random_numbers_and_precision_are_left_alone(lab, photos, mo
 
 
 def test_fine_tuning_checks_the_gpu_and_falls_back(driver, capfd):
-    from actstore.finetune.networks import torch_device
+    from actstore.training.networks import torch_device
 
     assert torch_device("auto") == "cpu"
     (line,) = lines_about_the_gpu(capfd)

@@ -29,7 +29,7 @@ def trained(tmp_path_factory, awkward):
 def test_the_figure_has_the_mean_over_seeds_people_and_the_confusion(trained):
     with trained.cursor() as cursor:
         summary = queries.studies(cursor).iloc[0]
-        study = queries.Study(summary["model"], "noise", False)
+        study = queries.FineTuningKey(summary["model"], "noise", False)
         figure = study_figure(queries.learning_curves(cursor, study), queries.confusion(cursor, study), summary)
     accuracy, loss, answers = figure.axes
     epochs = trained.sql("from finetune_epochs where split = 'validation'").df().groupby("epoch")

@@ -51,3 +51,28 @@ create table runs (
     details json,         -- Settings, such as the runner, the device and the layers
     versions json         -- The versions of actstore and its libraries
 );
+
+-- What each result was computed from. A result is shown only while all its inputs have these digests.
+create table dependencies (
+    kind varchar,  -- The kind of result, such as effect, verdict, matrix, rsa or cka
+    keys json,     -- The values of the columns that pick out its rows
+    inputs json    -- For each input: its kind, its name, the part of it that was used, and its digest
+);
+
+-- The data and definitions that results depend on, as they were last used.
+create table sources (
+    kind varchar,     -- data, metric, effect, study or methods
+    name varchar,     -- Its name
+    part varchar,     -- For data, the set with which they were matched
+    digest varchar,   -- Digest of the values or the definition
+    file varchar,     -- The file or folder that it was read from, if any
+    study varchar,    -- Or the entry point of the study that defines it
+    content varchar,  -- Digest of the bytes of that file, folder or study
+    stamp varchar     -- Digest of the sizes and times of that file or folder
+);
+
+-- The store's records that the tables models, layers, stimuli and activations mirror.
+create table records (
+    record varchar,   -- Its kind and name
+    checksum varchar  -- CRC32 of the record, and of those that it refers to, when it was entered
+);

@@ -5,7 +5,7 @@ create table distances (
     layer varchar,    -- The layer's name
     depth integer,    -- The layer's place in the forward pass; input is 0
     metric varchar,   -- The distance metric
-    file_a varchar,   -- The file of the two that comes first in the set
+    file_a varchar,   -- The file of the two that came first in the set
     file_b varchar,   -- The other file
     distance double   -- Their distance; NULL where it is undefined
 );

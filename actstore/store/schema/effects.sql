@@ -27,12 +27,12 @@ create table effect_items (
     value double      -- The item's own value; NULL where it is undefined
 );
 
--- Whether each model shows each property of Table 1 of Jacob et al. (2021), at its output layer.
+-- Whether each model shows each property of each study, at its output layer.
 create table verdicts (
     model varchar,     -- The model's name
     battery varchar,   -- builtin, with any options (builtin:quick, builtin:seed=1), or own for your sets
-    property varchar,  -- The row of Table 1
-    place integer,     -- The row's place in Table 1, from 1
+    property varchar,  -- The property's name
+    place integer,     -- Its place among its study's properties, from 1
     metric varchar,    -- The distance metric; NULL where the property uses none
     stimuli varchar,   -- The set, or the two sets joined by a plus sign
     layer varchar,     -- The layer at which the verdict is taken
@@ -49,8 +49,8 @@ create table verdicts (
 create table published (
     source varchar,   -- Where the value comes from
     subject varchar,  -- brain, or the network that the paper tested
-    effect varchar,   -- The effect, the row of Table 1, or the fine-tuning set
+    effect varchar,   -- The effect, the property, or the fine-tuning set
     measure varchar,  -- Which number this is
     value double,     -- The value, if it is a number
-    verdict varchar   -- yes or no, for a cell of Table 1
+    verdict varchar   -- yes or no, for a paper's verdict on a property
 );

@@ -4,7 +4,7 @@ create table finetune_studies (
     stimuli varchar,       -- The set's name
     pretrained boolean,    -- True if only the fully connected part learnt; false if everything did, from scratch
     architecture varchar,  -- alexnet, vgg11, vgg16, resnet18, resnet50 or googlenet
-    reference varchar,     -- heinke2021:original or heinke2021:normalised for the paper's images, else NULL
+    reference varchar,     -- If the images are a paper's, their name in the table published; else NULL
     gradcam_layer varchar, -- The last convolutional stage, at which Grad-CAM is always taken
     settings json,         -- Weights, epochs, views, splits, size, inversion and normalisation
     fingerprint varchar    -- Digest of the settings, weights, images, labels and masks
