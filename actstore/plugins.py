@@ -68,5 +68,5 @@ def _names(code: CodeType) -> list[str]:
 
 def _is_own(file: str) -> bool:
     """Whether it is the user's, and not Python's, ours or an installed library's."""
-    libraries = [Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
+    libraries: list[Path | str] = [Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
     return not any(Path(file).is_relative_to(folder) for folder in libraries)

@@ -28,7 +28,7 @@ LEFTOVERS = "select 1 from duckdb_external_resource_types() union all select 1 f
 
 
 class Database:
-    """A connection to the results, kept until they or their sources change: opening takes as long as ten typical queries."""
+    """A connection to the results, kept until they or their sources change: opening takes as long as ten queries."""
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits

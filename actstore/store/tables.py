@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     import pandas as pd
     from duckdb import DuckDBPyConnection as Connection
 
-    Rows = pd.DataFrame | Sequence[Mapping[str, object]]
+    Rows: TypeAlias = pd.DataFrame | Sequence[Mapping[str, object]]
 
 
 def literal(text: object) -> str:

@@ -25,7 +25,7 @@ def restore_all(store: Store) -> Iterator[str]:
             if seeds := study.unlisted_seeds():
                 Job(_design(study), None, None, "auto").run()
                 curves = all(files.history(seed) for seed in seeds) or study.rows("finetune_epochs", "seed")
-                yield f"Restored the seeds of {study} from their weights{'' if curves else ', without learning curves'}."
+                yield f"Restored {study} from its weights{'' if curves else ', without learning curves'}."
             if layers := _unlisted_layers(study):
                 from actstore.training.gradcam_job import add_maps
 

@@ -10,7 +10,8 @@ from scipy.spatial.distance import pdist, squareform
 from support import TINY, cli, tiny_net, write_noise, write_table
 
 from actstore import ActstoreError
-from actstore.query import distances, kept_matrices
+from actstore.query import distances
+from actstore.store import matrices
 
 LAYERS = ["features.2", "classifier.4"]
 CHOSEN = ["--model", "tiny", "--stimuli", "photos", "--layers", ",".join(LAYERS)]
@@ -43,7 +44,7 @@ def test_matrices_go_to_sql_and_to_plain_zarr(lab, values, monkeypatch, side):
 
 
 def test_a_large_matrix_stays_out_of_sql(lab, values, monkeypatch):
-    monkeypatch.setattr(kept_matrices, "MOST_IMAGES_IN_SQL", COUNT - 1)
+    monkeypatch.setattr(matrices, "MOST_IMAGES_IN_SQL", COUNT - 1)
     lab.write_distances("tiny", "photos", LAYERS)
     assert lab.sql("from distances").fetchall() == []
     some = lab.distances("tiny", "photos", LAYERS[0], files=[FILES[35], FILES[2]])

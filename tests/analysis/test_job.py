@@ -49,21 +49,21 @@ def test_a_metric_from_the_same_sums_reads_no_activations(lab, mirrors):
     layer = lab.extraction("tiny", mirrors).array("classifier.4").path(0)
     hidden = layer.rename(layer.with_name("hidden"))
     lab.analyze(metrics="cosine")
-    spare = cosine_items(lab)
+    from_gram = cosine_items(lab)
     for options in ({"metrics": "cityblock"}, {"metrics": "cosine", "force": True}):
         with pytest.raises(ActstoreError, match="is missing"):
             lab.analyze(**options)
     hidden.rename(layer)
     lab.analyze(metrics="cosine", force=True)
-    assert len(spare) == 4
-    assert spare == cosine_items(lab)
+    assert len(from_gram) == 4
+    assert from_gram == cosine_items(lab)
 
 
 @pytest.mark.parametrize("fault", ["flipped bit", "edited image"])
-def test_spare_distances_that_are_damaged_or_stale_are_not_used(lab, mirrors, fault):
+def test_gram_matrices_that_are_damaged_or_stale_are_not_used(lab, mirrors, fault):
     lab.analyze()
     if fault == "flipped bit":
-        (file,) = lab.store.folder("spare").rglob("c.*")
+        (file,) = lab.store.folder("gram").rglob("c.*")
         content = bytearray(file.read_bytes())
         content[40] ^= 1
         file.write_bytes(content)
@@ -83,10 +83,8 @@ def test_an_edited_table_is_never_passed_over(lab, mirrors):
     table.write_text(
         table.read_text().replace("vertical", "x").replace("horizontal", "vertical").replace("x", "horizontal")
     )
-    with pytest.raises(ActstoreError, match="has changed since"):
-        lab.analyze()
-    assert lab.extract("tiny", mirrors, "classifier.4").computed == 0
-    lab.analyze()
+    assert count(lab, "effects") == count(lab, "verdicts") == 0
+    assert lab.analyze() == 1
     assert lab.sql("select value from effects").fetchall() == [(pytest.approx(-before),)]
 
 

@@ -7,10 +7,11 @@ from given import write_store
 from PIL import Image
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
-from support import TINY, tiny_net, write_contrast
+from support import TINY, tiny_net, write_contrast, write_noise
 
 import actstore
 from actstore.engine import Engine
+from actstore.extract.pipeline import Pipeline
 from actstore.query import scan
 from actstore.query.distances import pair_distances
 from actstore.query.matrices import matrices
@@ -94,12 +95,18 @@ def test_chunks_tiles_threads_and_order_never_change_a_distance(tmp_path, monkey
         assert np.array_equal(matrix, matrix.T, equal_nan=True)
 
 
-@pytest.mark.parametrize("batch_size", [1, 3, 32])
-def test_batch_size_never_changes_an_activation(lab, photos, tmp_path, batch_size):
-    other = actstore.open(tmp_path / "other")
-    other.extract(tiny_net(), photos, batch_size=batch_size, **TINY)
-    for layer in lab.extract(tiny_net(), photos, **TINY).layers:
-        assert np.array_equal(lab.activations("tiny", photos, layer), other.activations("tiny", photos, layer))
+def test_batch_size_never_changes_an_activation(lab, tmp_path, monkeypatch):
+    folder, run, sizes = write_noise(tmp_path / "photos", 40), Pipeline.activations, []
+    monkeypatch.setattr(Pipeline, "activations", lambda *given: (sizes.append(len(given[1])), run(*given))[1])
+    monkeypatch.setattr("actstore.extract.job.cores", lambda: 1)
+    layers = lab.extract(tiny_net(), folder, batch_size=1, **TINY).layers
+    assert set(sizes) == {1}
+    for batch_size in (7, 32):
+        other = actstore.open(tmp_path / f"by {batch_size}")
+        other.extract(tiny_net(), folder, batch_size=batch_size, **TINY)
+        assert max(sizes) == batch_size
+        for layer in layers:
+            assert np.array_equal(lab.activations("tiny", folder, layer), other.activations("tiny", folder, layer))
 
 
 def test_a_new_metric_imports_no_network(lab, tmp_path):

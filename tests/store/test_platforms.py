@@ -14,7 +14,7 @@ import pytest
 from support import SIZE, TINY, cli, tiny_net, write_contrast, write_noise
 
 from actstore.errors import ActstoreError
-from actstore.store import files, results
+from actstore.store import files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it imitates the other systems on Linux")
 METRICS = "select distinct metric from effects order by metric"
@@ -34,7 +34,6 @@ def windows(monkeypatch):
 
     monkeypatch.setattr(os, "replace", unless_open)
     monkeypatch.setattr(files, "WINDOWS", True)
-    monkeypatch.setattr(results, "WINDOWS", True)
     monkeypatch.setattr(files, "WAIT_SECONDS", 2)
     return denied
 

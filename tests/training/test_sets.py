@@ -10,13 +10,13 @@ from skimage.segmentation import flood
 from support import REFERENCE_DATA, cli, needs_reference_data
 
 from actstore.errors import ActstoreError
-from actstore.training.confound import find_confounds, warning
+from actstore.stimuli.builtin import open_set
 from actstore.studies.heinke2021.published import reference
+from actstore.training.confound import find_confounds, warning
 from actstore.training.settings import Settings
 from actstore.training.splits import find_splits
 from actstore.training.task import read_task
 from actstore.training.views import Picture, View
-from actstore.stimuli.builtin import open_set
 
 
 def task_of(source, size=64, **settings):

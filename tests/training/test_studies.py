@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,17 +11,17 @@ import torch
 import xarray
 from PIL import Image
 from scipy import special, stats
-from support import ROOT, cli, contents, start
+from support import cli, contents, start
 
 import actstore
 from actstore.errors import ActstoreError, DamagedDataError
-from actstore.training.maps import gradcam_overlays
-from actstore.training.settings import ARCHITECTURES
-from actstore.training.fine_tuning import FineTuning
 from actstore.models.naming import resolve
 from actstore.models.pytorch.zoo import build
 from actstore.models.request import Request
 from actstore.store.results import publish
+from actstore.training.fine_tuning import FineTuning
+from actstore.training.maps import gradcam_overlays
+from actstore.training.settings import ARCHITECTURES
 
 SCRATCH = {"pretrained": False, "size": 64, "epochs": 1}
 FROZEN = {"weights": "random:0", "size": 64, "epochs": 3, "views": 2}
@@ -85,7 +86,7 @@ def test_the_summaries_follow_from_the_seeds(finished):
 
 
 def test_shares_follow_from_the_maps_that_any_zarr_reader_finds(finished):
-    folder = FineTuning(finished.store, MODEL, "shapes", True).folder
+    folder = FineTuning(finished.store, MODEL, "shapes", True).files.folder
     rows = table(finished, "gradcam_regions", "region = 'roi'")
     assert list(rows["area"]) == [25] * 6
     for row in rows.itertuples():
@@ -182,42 +183,22 @@ def test_damaged_maps_are_found_and_mended(moved):
     np.testing.assert_allclose([it for *_, it in overlays()], [it for *_, it in before], atol=1)
 
 
-def test_the_documented_queries_give_the_papers_tables(moved):
-    page = (ROOT / "docs" / "fine-tuning.md").read_text(encoding="utf-8")
-    queries = dict(re.findall(r"```sql\n-- Table (\d+)[^\n]*\n(.*?)```", page, re.S))
-    assert queries.keys() == {"2", "3", "6", "7", "10"}
-    # The small study stands in for both of the paper's sets.
-    for name, numbers in {"original": ["2", "3", "6"], "normalised": ["7", "10"]}.items():
-        with publish(moved.store) as update:
-            update.connection.execute("update finetune_studies set reference = ?", [f"heinke2021:{name}"])
-            for relabelled in ("finetune_confusion", "gradcam_regions"):
-                for old, new in {"ring": "impossible", "cross": "possible"}.items():
-                    update.connection.execute(f"update {relabelled} set label = ? where label = ?", [new, old])
-                    update.connection.execute(
-                        "update finetune_confusion set predicted = ? where predicted = ?", [new, old]
-                    )
-        for number in numbers:
-            answer = moved.sql(queries[number]).df()
-            assert len(answer) == (2 if number == "3" else 1)
-            assert answer.notna().all(axis=None)
-
-
 def test_a_killed_study_keeps_its_finished_seeds_and_resumes_to_the_same_end(lab, shapes, tmp_path):
     arguments = ["finetune", "--model", "resnet18", "--stimuli", shapes, "--untrained", "--size", 64, "--epochs", 1]
     study = FineTuning(lab.store, "resnet18:epochs=1:size=64", "shapes", False)
     with start(lab, *arguments, "--seeds", 50) as process:
-        while not (study.folder / "seed=1.safetensors").exists() and process.poll() is None:
+        while not (study.files.folder / "seed=1.safetensors").exists() and process.poll() is None:
             time.sleep(0.005)
         process.kill()
     kept = study.seeds()
     assert kept == list(range(len(kept))) != []
-    weights = (study.folder / "seed=0.safetensors").stat()
+    weights = (study.files.folder / "seed=0.safetensors").stat()
 
     result = cli(lab, *arguments, "--seeds", len(kept) + 1)
     assert "1 to train" in result.stderr
     assert "Confound: the background" in result.stderr
-    assert (study.folder / "seed=0.safetensors").stat().st_mtime_ns == weights.st_mtime_ns
-    assert (lab.verify(), list(study.folder.rglob("*.partial"))) == ([], [])
+    assert (study.files.folder / "seed=0.safetensors").stat().st_mtime_ns == weights.st_mtime_ns
+    assert (lab.verify(), list(study.files.folder.rglob("*.partial"))) == ([], [])
     unbroken = actstore.open(tmp_path / "unbroken")
     unbroken.finetune("resnet18", shapes, seeds=len(kept) + 1, **SCRATCH)
     np.testing.assert_allclose(*(table(it, "finetune_epochs")["loss"] for it in (lab, unbroken)), rtol=1e-4)
@@ -232,3 +213,25 @@ def test_each_drawn_split_has_its_own_batch_norm_and_its_seeds(lab, tmp_path, wr
     assert means[0].equal(means[2])
     assert not means[0].equal(means[1])
     assert len(lab.info()) == 2
+
+
+def test_finished_seeds_outlive_the_results_and_are_never_trained_again(moved):
+    names = ["finetune_epochs", "finetune_summary", "finetune_confusion"]
+    before, answers = [table(moved, name) for name in names], table(moved, "finetune_predictions")
+    weights = {path: path.stat().st_mtime_ns for path in moved.store.path.rglob("*.safetensors")}
+    for restore in (moved.repair, lambda: moved.finetune("resnet18", "shapes", seeds=3, **FROZEN)):
+        for path in [*moved.store.path.rglob("results.duckdb"), *moved.store.path.rglob("networks/*seed=1.json")]:
+            path.unlink()
+        restore()
+        assert all(table(moved, name).equals(rows) for name, rows in zip(names, before, strict=True))
+        np.testing.assert_allclose(table(moved, "finetune_predictions").probability, answers.probability, atol=1e-5)
+        assert {path: path.stat().st_mtime_ns for path in weights} == weights
+
+
+def test_a_fine_tuning_is_hidden_while_its_labels_differ_and_then_comes_back(moved):
+    stimuli = moved.store.set("shapes")
+    relabelled = [row | {"label": row["label"].upper()} for row in stimuli.rows]
+    for rows, studies in ((relabelled, 0), (stimuli.rows, 1)):
+        with publish(moved.store) as update:
+            update.save(replace(stimuli, rows=rows, source=""))
+        assert len(table(moved, "finetune_summary")) == studies

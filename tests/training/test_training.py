@@ -9,17 +9,17 @@ from torch import nn
 from torchvision import models
 
 from actstore.errors import ActstoreError
+from actstore.models.pytorch.precision import seeded
+from actstore.stimuli.builtin import open_set
+from actstore.training.frozen_features import check_pool_fits, pool_of_views
 from actstore.training.gradcam import examine
 from actstore.training.maps import enlarged
 from actstore.training.networks import Feeder, LinearHeads, behead
-from actstore.training.frozen_features import check_pool_fits, pool_of_views
 from actstore.training.settings import ARCHITECTURES, Settings
 from actstore.training.splits import Split
 from actstore.training.task import read_task
 from actstore.training.training import train
 from actstore.training.views import View
-from actstore.models.pytorch.precision import seeded
-from actstore.stimuli.builtin import open_set
 
 SMALL = Settings(size=64)
 FEATURES = torch.from_numpy(np.random.default_rng(0).normal(size=(50, 12)).astype(np.float32))
