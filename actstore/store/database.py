@@ -14,7 +14,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from actstore.console import say
-from actstore.errors import DamagedDataError
+from actstore.errors import DISK_FULL, DamagedDataError
 from actstore.store import files
 from actstore.store.files import clear_drafts, draft_of, make_folder, replacing, same_bytes, when_free
 from actstore.store.kinds import LARGE_TABLES
@@ -127,7 +127,7 @@ def _first_sound(
             return connection, candidate
         except UNREADABLE as error:
             connection.close()
-            if "No space left" in str(error):
+            if any(words in str(error) for words in DISK_FULL):
                 raise
     if path.exists() and not afresh:
         raise DamagedDataError(f"{path} is damaged. {REPAIR}")

@@ -8,13 +8,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, is_dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError, unknown
 from actstore.identity import fingerprint
-from actstore.store.files import PARTIAL, clear_drafts, delete, file_name, name_of, stamp, when_free, write_file
+from actstore.store.files import PARTIAL, clear_drafts, delete, entry, file_name, name_of, stamp, when_free, write_file
 from actstore.store.records import Extraction, Json, Model, Set
 
 FORMAT = 2
@@ -56,8 +57,11 @@ class Store:
                 "Give --store a new or empty folder, or an existing store."
             )
         found = FORMAT
+        with suppress(OSError, ValueError, KeyError, TypeError):  # a later format may have other backups
+            found = int(json.loads((self.path / MARKER).read_bytes())["format"])
         try:
-            found = self.read(self.path / MARKER, lambda marker: int(marker["format"])) if names else FORMAT
+            if names and found <= FORMAT:
+                found = self.read(self.path / MARKER, lambda marker: int(marker["format"]))
         except DamagedDataError as error:  # only format 1 has no backup of it
             self.notice(str(error))
         if found > FORMAT:
@@ -80,6 +84,8 @@ class Store:
         """Call before writing. A store of an earlier format is marked, so that earlier releases leave it alone."""
         marker, path = json.dumps({"format": FORMAT}).encode(), self.path / MARKER
         if not path.exists() or path.read_bytes() != marker:
+            if self.backup(path) != marker:
+                delete(self._backup_of(path))
             write_file(path, marker)
         self.back_up(path)
 
@@ -107,7 +113,7 @@ class Store:
             lock.release()
 
     def folder(self, kind: str, *names: str) -> Path:
-        return self.path.joinpath(kind, *map(file_name, names))
+        return reduce(entry, names, self.path / kind)
 
     def record_path(self, kind: str, *names: str) -> Path:
         return Path(f"{self.folder(kind, *names)}.json")
@@ -167,12 +173,18 @@ class Store:
 
     def read(self, path: Path, parse: Callable[[Json], Record]) -> Record:
         """A record; or, with a notice, its backup."""
+        fault, backup = f"{path} is damaged", self.backup(path)
         try:
-            return parse(json.loads(when_free(path, path.read_bytes)))
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
-            fault = f"{path} is {'missing' if isinstance(error, FileNotFoundError) else 'damaged'}"
-            if (backup := self.backup(path)) is None:
-                raise DamagedDataError(f"{fault}. {REPAIR}") from error
+            content = when_free(path, path.read_bytes)
+            # A flipped bit may leave valid JSON. A backup that has changed meanwhile only means that a job wrote it.
+            if backup in (None, content) or backup != self.backup(path):
+                return parse(json.loads(content))
+        except FileNotFoundError:
+            fault = f"{path} is missing"
+        except (ValueError, KeyError, TypeError, AttributeError):
+            pass
+        if backup is None:
+            raise DamagedDataError(f"{fault}. {REPAIR}")
         self.notice(f"{fault}, so its backup is read. {REPAIR}")
         return parse(json.loads(backup))
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from actstore.identity import file_digest
 from actstore.store.arrays import RowArray
-from actstore.store.files import clear_drafts, file_name, replacing, write_file
+from actstore.store.files import clear_drafts, entry, replacing, write_file
 from actstore.store.labelled import RECORD, LabelledArray
 from actstore.store.records import Json
 from actstore.store.root import Store
@@ -74,7 +74,7 @@ class TrainingFiles:
         clear_drafts(self.folder)
 
     def _array_folder(self, seed: int | None, name: str) -> Path:
-        return self.folder / ("images" if seed is None else f"seed={seed}") / file_name(name)
+        return entry(self.folder / ("images" if seed is None else f"seed={seed}"), name)
 
     def array(self, seed: int | None, name: str) -> LabelledArray:
         """A seed's maps at a layer; or with no seed, the `pictures`."""

@@ -76,7 +76,9 @@ def test_effects_matrices_rsa_and_cka_need_no_activations(tmp_path):
         where = f"where layer = 'relu' and metric = '{metric}'"
         index = ((first - second) / (first + second)).mean()
         assert lab.sql(f"select value from effects {where}").fetchall() == [(pytest.approx(index),)]
-        assert lab.sql(f"select sum(distance) from distances {where}").fetchone()[0] == pytest.approx(square.sum() / 2)
+        assert lab.sql(f"select sum(distance) from distances {where}").fetchall()[0][0] == pytest.approx(
+            square.sum() / 2
+        )
         expected = [pdist([flat[u].mean(axis=0), flat[v].mean(axis=0)], metric)[0] for u, v in groups]
         np.testing.assert_allclose(of_means[metric, "x"], expected, rtol=1e-6, atol=1e-15)
     assert lab.sql("from effects where metric = 'cityblock'").fetchall() == []
@@ -114,7 +116,7 @@ def test_many_matrices_stay_within_the_memory_bound_and_out_of_the_database(tmp_
     """
     done = subprocess.run([sys.executable, "-c", script, path, tmp_path / "out.zarr"], capture_output=True, check=True)
     assert 1024 * int(done.stdout) < 500e6
-    assert actstore.open(path).sql("select count(*) from distances").fetchone() == (8 * 499_500,)
+    assert actstore.open(path).sql("select count(*) from distances").fetchall()[0] == (8 * 499_500,)
     assert (path / "results.duckdb").stat().st_size < 5e6
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 from scipy.spatial.distance import cdist
-from support import TINY, contents, tiny_net, write_noise
+from support import TINY, contents, tiny_net, write_contrast, write_noise
 
 import actstore
 from actstore.service import slices
@@ -70,10 +70,10 @@ def test_names_stay_text_in_a_spreadsheet(server, awkward):
 
 def test_the_catalogue(server, filled):
     catalogue = server.get("catalogue").json()
-    assert (catalogue["models"], catalogue["sets"]) == (["org/tiny:2", "tiny"], ["a/b:c", "mirror_confusion"])
+    assert (catalogue["models"], catalogue["sets"]) == (["org/tiny:2", "tiny"], ["a/b:c", "flips"])
     assert [(row["images"], row["state"]) for row in catalogue["extractions"]] == [(n, "whole") for n in (9, 40, 9)]
     last = server.get("layers", model="org/tiny:2").json()[-1]
-    assert (last["layer"], last["shape"], last["sets"]) == ("classifier", [10], ["mirror_confusion"])
+    assert (last["layer"], last["shape"], last["sets"]) == ("classifier", [10], ["flips"])
     files = filled.activations("tiny", "a/b:c", "input")["stimulus"].to_numpy().tolist()
     assert server.get("stimuli", stimuli="a/b:c").json()["files"] == files
 
@@ -195,3 +195,19 @@ def test_new_results_appear_and_nothing_is_written_but_the_mark_on_a_damaged_fil
         after = contents(lab.store.path)
         assert after.pop(shard.with_name(f"{shard.name}.damaged")) == hashlib.sha256().hexdigest()
         assert after == before
+
+
+def test_large_tables_are_served_under_the_same_guards_and_never_stale(lab, tmp_path, serving):
+    folder = write_contrast(tmp_path / "flips", 2)
+    lab.extract(tiny_net(), folder, "input", **TINY)
+    lab.write_distances("tiny", folder)
+    (file,) = lab.store.path.glob("tables/distances/*")
+    count, where = "select count(*) as n from distances", {"model": "tiny", "stimuli": "flips", "layer": "input"}
+    with serving(lab) as server:
+        assert (server.sql(count).json(), server.get("activations", **where).status_code) == ([{"n": 15}], 200)
+        for statement in (f"from read_blob('{file}')", f"with w as (copy (select 1) to '{file}') select 1"):
+            assert server.sql(statement).status_code == 400
+        assert server.sql("show tables").json().count({"name": "distances"}) == 1
+        (folder / "000.png").write_bytes((folder / "001.png").read_bytes())
+        assert server.sql(count).json() == [{"n": 0}]
+        assert "out of date" in server.get("activations", **where).json()["error"]

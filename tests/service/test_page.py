@@ -55,7 +55,7 @@ def downloaded(page, button):
 def test_from_a_verdict_to_its_curve_and_its_stimuli(visit, server, filled, awkward):
     page = visit(server)
     values = dict(filled.sql("select metric, value from verdicts where model = 'tiny'").fetchall())
-    cell = page.get_by_role("row", name="Mirror confusion").get_by_role("button").last
+    cell = page.get_by_role("row", name="Flips").get_by_role("button").last
     expect(cell).to_contain_text(f"{abs(values['euclidean']):.2f}")
     cell.click()
     expect(page.get_by_role("button", name="org/tiny:2")).to_have_attribute("aria-pressed", "false")

@@ -60,7 +60,7 @@ def test_one_damaged_record_blocks_nothing_else(stocked, photos):
     truncate(stocked.store.path / "models/a.json")
     assert [held.state for held in stocked.info()] == ["damaged", "whole"]
     assert [damage.remedy for damage in stocked.verify()] == ["actstore repair"]
-    assert (stocked.extract("b", photos, "logits").computed, stocked.analyze(metrics="cosine")) == (5, 2)
+    assert (stocked.extract("b", photos, "logits").stimuli, stocked.analyze(metrics="cosine")) == (["photos"], 2)
     assert stocked.remove("a") > 0
 
 
@@ -79,7 +79,8 @@ def test_without_the_database_or_its_backup_all_that_the_files_allow_comes_back(
     assert "Run `actstore repair`" in cli(stocked, "sql", "from models").stderr
     assert "Run again any `compare`" in stocked.repair()[-1]
     after = shown(stocked, tables)
-    assert all(set(map(str, before[name])) <= set(map(str, after[name])) for name in tables)
+    for name in tables:
+        assert set(map(str, before[name])) <= set(map(str, after[name])), name
 
 
 def test_every_model_is_listed_again_after_the_results_are_deleted(stocked):
@@ -88,7 +89,7 @@ def test_every_model_is_listed_again_after_the_results_are_deleted(stocked):
     for model in "ab":
         stocked.extract(model, "flips", "logits")
     stocked.analyze()
-    assert stocked.sql("select count(*) from effects join layers using (model, layer)").fetchone() == (4,)
+    assert stocked.sql("select count(*) from effects join layers using (model, layer)").fetchall()[0] == (4,)
 
 
 def test_remove_needs_no_room(stocked, shown):

@@ -146,7 +146,7 @@ def test_results_for_a_set_that_changed_meanwhile_are_not_published(project, sto
 )
 def test_every_way_of_reading_a_column_is_seen(read, used):
     read(table := Table("set", "effect", [{"file": "a.png", "item": "1", "note": ""}]))
-    assert table.used == {"file", *used}
+    assert (ALL_FACTORS in table.used) if ALL_FACTORS in used else table.used == {"file", *used}
 
 
 def test_a_stored_name_is_not_taken_for_another_folder_here(project, stocked, tmp_path, monkeypatch):

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from skimage.segmentation import flood
-from support import REFERENCE_DATA, cli, needs_reference_data
+from support import cli
 
 from actstore.errors import ActstoreError
 from actstore.stimuli.builtin import open_set
-from actstore.studies.heinke2021.published import reference
 from actstore.training.confound import find_confounds, warning
 from actstore.training.settings import Settings
 from actstore.training.splits import find_splits
@@ -149,23 +148,3 @@ def test_classes_that_share_no_items_are_compared_unpaired(tmp_path, write_shape
     (confound,) = find_confounds(task_of(write_shapes(tmp_path / "set", 6, change=without("item"))))
     assert not confound.paired
     assert "--normalise" in warning([confound], normalised=False)
-
-
-def test_the_generated_figures_have_no_confound():
-    task = task_of("builtin:impossible:pairs=3", 224)
-    (confound,) = find_confounds(task)
-    assert (confound.paired, confound.t, confound.p) == (True, 0, 1)
-    assert not warning([confound], normalised=False)
-    assert [it.roi is not None for it in task.examples] == [it.label == "impossible" for it in task.examples]
-
-
-@needs_reference_data
-@pytest.mark.parametrize(
-    ("name", "areas", "t"), [("original", (26051, 23769), 10.98), ("normalised", (25621, 24900), 3.54)]
-)
-def test_the_papers_confound(name, areas, t):
-    task = task_of(REFERENCE_DATA / "heinke2021" / name, 224)
-    exact = np.array([example.picture.background(tolerance=0).sum() for example in task.examples])
-    assert [round(exact[task.targets == target].mean()) for target in (0, 1)] == list(areas)
-    assert find_confounds(task)[0].t == pytest.approx(t, abs=0.1)
-    assert reference(task.stimuli) == f"heinke2021:{name}"

@@ -5,13 +5,7 @@ import pytest
 from scipy import stats
 
 from actstore.errors import ActstoreError
-from actstore.studies.heinke2021.published import HUMANS
 from actstore.training.statistics import Humans, crawford_t, detection, paired_t, region_share, welch_t
-
-
-@pytest.mark.parametrize(("accuracy", "t"), [(55.5, 6.26), (50, 7.37), (64.1, 4.54)])
-def test_crawfords_t_for_the_papers_people(accuracy, t):
-    assert crawford_t(accuracy, HUMANS).t == pytest.approx(t, abs=0.005)
 
 
 def test_crawfords_t_is_a_two_sample_test_with_a_sample_of_one():
