@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from actstore.errors import ActstoreError, listing
+from actstore.stimuli.sets import Row
 from actstore.store.records import ALL_FACTORS
-
-Row = dict[str, str]
 
 
 class _WatchedRow(Row):

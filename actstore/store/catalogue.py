@@ -25,7 +25,7 @@ def check_set_name(store: Store, stimuli: Set) -> None:
         known = store.set(stimuli.name)
         if known.source != stimuli.source and not known.images.items() <= stimuli.images.items():
             raise ActstoreError(
-                f"This store's {stimuli.name} holds other images, from {known.source or 'elsewhere'}. "
+                f"This store's {stimuli.name} holds other images, from {known.source}. "
                 "Give the new set a name with --name."
             )
 

@@ -85,13 +85,28 @@ def test_its_results_are_kept_until_its_definition_is_edited(lab, site, run_exam
 
     edit(site / "gestalt.py", '("in_context", "alone")', '("alone", "in_context"),')
     edit(site / "gestalt.py", "Configural superiority", "Configural inferiority")
+    out, notices = command(lab, site, "sql", "select value from effects union all select value from verdicts")
+    assert (out.split(), "the effect configural" in notices) == (["value"], True)
     assert "Wrote 2 rows" in command(lab, site, "analyze")[1]
     assert lab.sql(RESULTS).fetchall() == [(*row[:-1], pytest.approx(-row[-1])) for row in before]
     assert lab.sql("select property from verdicts").fetchall() == [("Configural inferiority",)]
 
     edit(site / "gestalt.py", "else 30", "else 7")
+    command(lab, site, "analyze")  # the store keeps its own drawings until the set is extracted again
+    assert lab.sql("select distinct n from effects").fetchall() == [(30,)]
     run_example()
     assert lab.sql("select distinct n from effects").fetchall() == [(7,)]
+
+
+def test_an_edited_rule_takes_the_verdicts_and_leaves_an_effect_that_has_a_version(lab, site, run_example):
+    edit(site / "gestalt.py", "Experiment(", 'Experiment(version="1",')
+    run_example()
+    lab.remove(stimuli="builtin:configural")
+    edit(site / "gestalt.py", 'Criterion("configural"', 'Criterion("configural", margin=lambda index: -1')
+    counts = "select (select count(*) from effects), (select count(*) from verdicts)"
+    assert command(lab, site, "sql", counts)[0].split()[-2:] == ["2", "0"]
+    command(lab, site, "analyze")
+    assert lab.sql("select verdict from verdicts").fetchall() == [("no",)]
 
 
 def test_a_study_cannot_make_itself_the_default(site):
