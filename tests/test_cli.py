@@ -39,7 +39,7 @@ MISTAKES = {
     f"extract --model {MODEL} --stimuli empty": "empty",
     f"extract --model {MODEL} --stimuli broken": "021.png",
     f"extract --model {MODEL} --stimuli builtin:dotts": "dots",
-    f"extract --model {MODEL} --stimuli sizes --std 0,1,1": "--std must be above 0",
+    f"extract --model {MODEL} --stimuli sizes --std 0,1,1": "--std above 0",
     f"extract --model {MODEL} --stimuli sizes --background plaid": "not a colour",
     "analyze --stimuli dots": "item item1, near, needs a pair",
     "analyze --stimuli sizes": "no column item",

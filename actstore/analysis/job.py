@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -22,6 +23,7 @@ from actstore.query.metrics import MOMENTS, Metric
 from actstore.query.units import Units
 from actstore.store import catalogue
 from actstore.store.activations import Activations
+from actstore.store.layout import version_of_results
 from actstore.store.results import as_stored, now, publish
 from actstore.store.root import Store
 from actstore.store.staleness import Present, Result, Source, of_model, of_set, of_sources
@@ -71,15 +73,15 @@ def analyze(
     # A plug-in's digest is taken before it runs, since it may change the values that it names.
     sources = {effect.name: source_of_effect(effect) for _, them in chosen for effect in them}
     jobs = [(found, found.select(patterns), _questions(found, them, metrics, sources)) for found, them in chosen]
-    written = 0
+    written, done = 0, _Done(store)
     with progress("Analysing", sum(len(found.files) for found, _, _ in jobs)) as advance:
         for found, layers, questions in jobs:
             catalogue.take_edited_table(store, found.stimuli)
             with store.lock("analyze", found.model.name, found.stimuli.name, waiting=f"analysing {found}"):
                 started = now()
-                if due := _possible(found, _due(found, layers, questions, force=force), metrics):
+                if due := _possible(found, done.due(found, layers, questions, force=force), metrics):
                     _answer(found, due, metrics, engine, force=force)
-                    with publish(store) as update:
+                    with done.publishing() as update:
                         written += sum(_write(update, found, question, started) for question in due)
                         write_verdicts(update, [found.model.name])
             advance(len(found.files))
@@ -121,18 +123,41 @@ def _questions(
     return questions
 
 
-def _due(found: Activations, layers: Sequence[str], questions: Sequence[Question], *, force: bool) -> list[Question]:
-    with as_stored(found.store) as stored:
-        query = "select effect, metric, list(distinct layer) from effects where model = ? and stimuli = ? group by all"
-        rows = stored.connection.execute(query, [found.model.name, found.stimuli.name]).fetchall()
-    covered, results = {(effect, metric): names for effect, metric, names in rows}, stored.dependencies.results
-    present = Present(found.store, {source.input: source for question in questions for source in question.sources})
-    for question in questions:
-        earlier = results.get(Result("effect", question.keys(found)).id)
-        if earlier and not present.changed(earlier):
-            question.done = covered.get((question.effect, question.metric), [])
-        question.layers = [layer for layer in layers if force or layer not in question.done]
-    return [question for question in questions if question.layers]
+class _Done:
+    """What is in the results. It is read once, and again only when another job has published."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._version: object = "unread"
+        self._layers: dict[tuple[str | None, ...], list[str]] = {}
+        self._results: dict[tuple[str, str], Result] = {}
+
+    def due(
+        self, found: Activations, layers: Sequence[str], asked: Sequence[Question], *, force: bool
+    ) -> list[Question]:
+        if (version := version_of_results(self._store)) != self._version:
+            with as_stored(self._store) as stored:
+                query = "select model, stimuli, effect, metric, list(distinct layer) from effects group by all"
+                self._layers = {row[:-1]: row[-1] for row in stored.connection.execute(query).fetchall()}
+            self._version, self._results = version, stored.dependencies.results
+        present = Present(self._store, {source.input: source for question in asked for source in question.sources})
+        for question in asked:
+            earlier = self._results.get(Result("effect", keys := question.keys(found)).id)
+            if earlier and not present.changed(earlier):
+                question.done = self._layers.get(tuple(keys.values()), [])
+            question.layers = [layer for layer in layers if force or layer not in question.done]
+        return [question for question in asked if question.layers]
+
+    @contextmanager
+    def publishing(self) -> Iterator[Update]:
+        with publish(self._store) as update:
+            if version_of_results(self._store) == self._version:
+                update.afterwards.append(self._follow)
+                self._results = update.known.results  # without those that this write withdraws
+            yield update
+
+    def _follow(self) -> None:
+        self._version = version_of_results(self._store)
 
 
 def _possible(found: Activations, questions: list[Question], metrics: Mapping[str, Metric]) -> list[Question]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from actstore.store.files import stamp
 from actstore.store.root import BACKUP, Store
 
 DATABASE = "results.duckdb"
@@ -13,6 +14,11 @@ def database_of(store: Store) -> Path:
 
 def backup_of_database(store: Store) -> Path:
     return store.path / BACKUP / DATABASE
+
+
+def version_of_results(store: Store) -> tuple[int, ...] | None:
+    """Changes with every write."""
+    return stamp(database_of(store))
 
 
 def lag_mark(store: Store) -> Path:

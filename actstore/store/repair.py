@@ -96,7 +96,9 @@ def _set(update: Update, name: str) -> Set | None:
     own = {"factor_stimuli", "factor_number", "factor_digest"}
     columns = [it for it in listed[0] if it not in ("stimuli", "number", "digest") and any(row[it] for row in listed)]
     rows = [{it.removeprefix("factor_") if it in own else it: row[it] or "" for it in columns} for row in listed]
-    record = Set(name, name if name.startswith("builtin:") else "(unknown)", {row["file"]: row["digest"] for row in listed}, rows)
+    record = Set(
+        name, name if name.startswith("builtin:") else "(unknown)", {row["file"]: row["digest"] for row in listed}, rows
+    )
     for result in update.known.results.values():  # an empty column leaves no trace in the table
         for what in (it for it in result.inputs if it.kind == "factor" and it.name == name):
             result.inputs[what] = record.factor_digest(what.part)

@@ -78,9 +78,11 @@ def test_without_the_database_or_its_backup_all_that_the_files_allow_comes_back(
     delete(stocked.store.path / "backup" / "results.duckdb")
     assert "Run `actstore repair`" in cli(stocked, "sql", "from models").stderr
     assert "Run again any `compare`" in stocked.repair()[-1]
-    after = shown(stocked, tables)
-    for name in tables:
-        assert set(map(str, before[name])) <= set(map(str, after[name])), name
+    for name, rows in shown(stocked, tables).items():
+        found = [it for it in rows if not {"cosine", "correlation"} & set(map(str, it))]
+        exact = name not in ("effects", "verdicts")  # these are summed again, in another order
+        assert found == [row if exact else pytest.approx(row, rel=1e-9) for row in before.pop(name)]
+    assert not before
 
 
 def test_every_model_is_listed_again_after_the_results_are_deleted(stocked):
