@@ -82,3 +82,10 @@ def cleaning_up_when_terminated() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def as_job() -> Iterator[None]:
+    """For work that writes files."""
+    with cleaning_up_when_terminated(), disk_errors_explained():
+        yield

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from actstore.engine import Engine
-from actstore.errors import cleaning_up_when_terminated, disk_errors_explained
+from actstore.errors import as_job
 from actstore.set_lookup import Names, as_list, open_sets, stored_set
 from actstore.store.root import Store
 
@@ -49,12 +49,6 @@ def open(
     return Lab(Store.at(path or os.environ.get("ACTSTORE_STORE") or DEFAULT_STORE), scheduler, workers, memory)
 
 
-@contextmanager
-def _job() -> Iterator[None]:
-    with cleaning_up_when_terminated(), disk_errors_explained():
-        yield
-
-
 @dataclass(frozen=True)
 class Lab:
     """A store of activations and results.
@@ -70,7 +64,7 @@ class Lab:
     def engine(self) -> Engine:
         return Engine(self.store.path, self.scheduler, self.workers, self.memory)
 
-    @_job()
+    @as_job()
     def extract(
         self,
         model: Any,
@@ -96,7 +90,7 @@ class Lab:
             job = Job(self.store, *resolve(self.store, model, options), engine, device, batch_size)
             return job.run(sets, as_list(layers), dry_run=dry_run)
 
-    @_job()
+    @as_job()
     def analyze(
         self,
         models: Names = None,
@@ -119,7 +113,7 @@ class Lab:
         with self.engine() as engine:
             return analyze(self.store.require(), *asked, _metrics(metrics), as_list(layers), engine, force=force)
 
-    @_job()
+    @as_job()
     def report(
         self,
         out: str | Path | None = None,
@@ -134,7 +128,7 @@ class Lab:
 
         return write_report(self.store.require(), self.pictures, out, figures, format, as_list(models), metric)
 
-    @_job()
+    @as_job()
     def run(
         self,
         model: Any,
@@ -171,7 +165,7 @@ class Lab:
             verdicts = verdicts_of(cursor, done.model, done.stimuli, names[0])
         return Outcome(verdicts, self.report(metric=names[0] if verdicts["metric"].count() else None))
 
-    @_job()
+    @as_job()
     def finetune(
         self,
         model: str,
@@ -196,7 +190,7 @@ class Lab:
         (found,) = open_sets(self.store, stimuli, name)
         return Job(Design.of(self.store, model, found, pretrained, options), seeds, humans, device).run()
 
-    @_job()
+    @as_job()
     def gradcam(
         self,
         model: str,
@@ -238,16 +232,12 @@ class Lab:
         self, model: str, stimuli: str | Path, layer: str, metric: str = "euclidean", files: Names = None
     ) -> xarray.DataArray:
         """A layer's dissimilarity matrix, over the set or some of its `files`. Nothing is written."""
-        from actstore.query.lazy import labelled_matrix
-        from actstore.query.matrices import matrices
+        from actstore.query.lazy import whole_matrix
 
-        found = self.extraction(model, stimuli)
-        name, chosen = found.model.layer(layer).name, found.known(as_list(files)) or found.files
         with self.engine() as engine:
-            values = matrices(found, [name], metric, _metrics(metric)[metric], engine, chosen)
-        return labelled_matrix(found, name, metric, chosen, values[name])
+            return whole_matrix(self.extraction(model, stimuli), layer, metric, as_list(files), engine)
 
-    @_job()
+    @as_job()
     def write_distances(self, model: str, stimuli: str | Path, layers: Names = None, metrics: Names = None) -> None:
         """Keep whole dissimilarity matrices in the store, and in the table `distances`."""
         from actstore.query.write_matrices import write_distances
@@ -256,7 +246,7 @@ class Lab:
         with self.engine() as engine:
             write_distances(found, found.select(as_list(layers)), _metrics(metrics), engine)
 
-    @_job()
+    @as_job()
     def compare(
         self,
         model: str,
@@ -277,7 +267,7 @@ class Lab:
         with self.engine() as engine:
             return write_rsa(found, chosen, file, name or file.stem, _metrics(metrics), statistics, resamples, engine)
 
-    @_job()
+    @as_job()
     def cka(
         self, model: str, other: str, stimuli: str | Path, layers: Names = None, other_layers: Names = None
     ) -> pd.DataFrame:
@@ -288,7 +278,7 @@ class Lab:
         with self.engine() as engine:
             return write_cka(ours, ours.select(as_list(layers)), theirs, theirs.select(as_list(other_layers)), engine)
 
-    @_job()
+    @as_job()
     def export(
         self,
         model: str,
@@ -298,17 +288,10 @@ class Lab:
         metric: str | None = None,
     ) -> None:
         """Write activations, or with `metric` their matrices, as .npy, .mat, .zarr or (for rsatoolbox) .pkl."""
-        from actstore.query.export import check_destination, export
-        from actstore.query.lazy import lazy_layer, lazy_matrix
+        from actstore.query.export import export
 
-        check_destination(Path(out))
-        found = self.extraction(model, stimuli)
         with self.engine() as engine:
-            arrays = {
-                name: lazy_matrix(found, name, metric, engine) if metric else lazy_layer(found, name)
-                for name in found.select(as_list(layers))
-            }
-            export(arrays, Path(out), engine)
+            export(self.extraction(model, stimuli), as_list(layers), metric, Path(out), engine)
 
     def pictures(self, model: str, stimuli: str | Path, files: Names = None) -> Iterator[tuple[str, Image]]:
         """Each file's name, and its picture as the model saw it."""
@@ -319,7 +302,7 @@ class Lab:
         names = found.known(as_list(files)) or found.files
         return zip(names, pictures(found, names), strict=True)
 
-    @_job()
+    @as_job()
     def layers(self, model: Any, **options: Unpack[ModelOptions]) -> Sequence[Layer]:
         """All the layers of a model, whether or not it is in the store."""
         from actstore.extract.job import describe_model
@@ -340,15 +323,15 @@ class Lab:
         with self.engine() as engine:
             return verify(self.store, engine)
 
-    @_job()
+    @as_job()
     def repair(self) -> list[str]:
-        """Restore damaged records and results from all that is left. Returns a line on each thing done, or not done."""
+        """Restore damaged records and results from what is left. Returns a line on each thing done, or not done."""
         from actstore.recovery import recover
 
         with self.engine() as engine:
             return recover(self.store.require(), engine)
 
-    @_job()
+    @as_job()
     def remove(self, model: str | None = None, stimuli: str | Path | None = None) -> int:
         """Delete a model's or a set's activations and keep its results. Returns the bytes freed."""
         from actstore.store.removal import remove

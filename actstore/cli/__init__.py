@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from actstore.cli import analysis, extraction, finetune, report, serve, stimuli, store
-from actstore.errors import ActstoreError, cleaning_up_when_terminated, disk_errors_explained
+from actstore.errors import ActstoreError, as_job
 
 
 class Commands(click.Group):
@@ -20,7 +20,7 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with cleaning_up_when_terminated(), disk_errors_explained():
+            with as_job():
                 return super().invoke(ctx)
         except ActstoreError as error:
             raise click.ClickException(str(error)) from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import dask
@@ -13,6 +13,8 @@ import xarray
 
 from actstore.engine import Engine
 from actstore.errors import ActstoreError, listing
+from actstore.query.lazy import lazy_layer, lazy_matrix
+from actstore.store.activations import Activations
 from actstore.store.arrays import ROW_AXIS
 from actstore.store.formats import csv_text, npy_header
 from actstore.store.outputs import file_name, new_output, write_file
@@ -32,15 +34,19 @@ def check_destination(out: Path) -> None:
             raise ActstoreError(f"{path} exists already. Delete it, or choose another name.")
 
 
-def export(arrays: Arrays, out: Path, engine: Engine) -> None:
-    """Write the arrays, by layer, in the format that the suffix of `out` names."""
-    sizes, first = [array.size * max(4, array.dtype.itemsize) for array in arrays.values()], next(iter(arrays.values()))
+def export(found: Activations, patterns: Sequence[str], metric: str | None, out: Path, engine: Engine) -> None:
+    """Write layers, or with `metric` their matrices, in the format that the suffix of `out` names."""
+    check_destination(out)
+    arrays = {
+        layer: lazy_matrix(found, layer, metric, engine) if metric else lazy_layer(found, layer)
+        for layer in found.select(patterns)
+    }
+    sizes = [array.size * max(4, array.dtype.itemsize) for array in arrays.values()]
     if out.suffix == ".pkl":
         engine.require(sum(sizes) + 2 * max(sizes), "What a .pkl file holds")
-    elif out.suffix == ".mat" or "metric" in first.attrs:
-        engine.require(3 * max(sizes), "A matrix" if "metric" in first.attrs else "A variable of a .mat file")
-    # A matrix's own tasks fill the cores.
-    threads = 1 if "metric" in first.attrs else engine.threads
+    elif out.suffix == ".mat" or metric:
+        engine.require(3 * max(sizes), "A matrix" if metric else "A variable of a .mat file")
+    threads = 1 if metric else engine.threads  # a matrix's own tasks fill the cores
     with new_output(out) as draft, dask.config.set(scheduler="threads", num_workers=threads):
         WRITERS[out.suffix](arrays, draft)
     if out.suffix == ".npy":

@@ -70,6 +70,13 @@ def _factors(activations: Activations) -> dict[str, list[str]]:
     return {name: [last[file][name] for file in activations.files] for name in constant if name != "file"}
 
 
+def whole_matrix(found: Activations, layer: str, name: str, files: Sequence[str], engine: Engine) -> xarray.DataArray:
+    """Over these files, or with none over the whole set."""
+    layer, files = found.model.layer(layer).name, found.known(files) or found.files
+    values = matrices(found, [layer], name, find_metric(name), engine, files)[layer]
+    return labelled_matrix(found, layer, name, files, values)
+
+
 def lazy_matrix(activations: Activations, layer: str, name: str, engine: Engine) -> xarray.DataArray:
     """A matrix that is computed when it is needed, so that an export holds one at a time."""
     metric, files = find_metric(name), activations.files
