@@ -155,15 +155,15 @@ class Lab:
         from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
 
         sources = checked_sources(self.store, stimuli, study, quick=quick, seed=seed)
-        names = list(_metrics(as_list(metrics) or METRICS))
+        chosen = _metrics(as_list(metrics) or METRICS)
         output = describe_model(self.store, *resolve(self.store, model, options)).require_output()
         layers = [*(as_list(layers) or ["default"]), output]
         done = self.extract(model, sources, layers, device=device, **options)
         with self.engine() as engine:
-            analyze(self.store, [done.model], done.stimuli, [], [], _metrics(names), done.layers, engine, force=False)
+            analyze(self.store, [done.model], done.stimuli, [], [], chosen, done.layers, engine, force=False)
         with self.cursor() as cursor:
-            verdicts = verdicts_of(cursor, done.model, done.stimuli, names[0])
-        return Outcome(verdicts, self.report(metric=names[0] if verdicts["metric"].count() else None))
+            verdicts = verdicts_of(cursor, done.model, done.stimuli, first := next(iter(chosen)))
+        return Outcome(verdicts, self.report(metric=first if verdicts["metric"].count() else None))
 
     @as_job()
     def finetune(
@@ -186,8 +186,7 @@ class Lab:
         from actstore.training.job import Job
         from actstore.training.statistics import Humans
 
-        humans = None if human is None else Humans.of(human)
-        (found,) = open_sets(self.store, stimuli, name)
+        humans, (found,) = None if human is None else Humans.of(human), open_sets(self.store, stimuli, name)
         return Job(Design.of(self.store, model, found, pretrained, options), seeds, humans, device).run()
 
     @as_job()
@@ -299,8 +298,7 @@ class Lab:
         from actstore.store.activations import Activations
 
         found = Activations.of(self.store, model, stored_set(self.store, stimuli))
-        names = found.known(as_list(files)) or found.files
-        return zip(names, pictures(found, names), strict=True)
+        return zip(names := found.known(as_list(files)) or found.files, pictures(found, names), strict=True)
 
     @as_job()
     def layers(self, model: Any, **options: Unpack[ModelOptions]) -> Sequence[Layer]:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError
@@ -22,7 +22,7 @@ from actstore.store.root import MARKER, Store
 from actstore.store.training import TrainingFiles
 
 REPAIR = "actstore repair"
-PARSERS = {"models": Model.from_json, "sets": Set.from_json, "extractions": Extraction.from_json, "networks": dict}
+PARSERS: dict[str, Any] = {"models": Model.from_json, "sets": Set.from_json, "extractions": Extraction.from_json}
 
 
 class Damage(NamedTuple):

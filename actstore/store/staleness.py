@@ -143,8 +143,9 @@ class Present:
             model = self._model(what.name)
             return model.get("identity") if what.kind == "model" or not model else model["output"] or ""
         if what.kind in ("images", "factor"):
-            stimuli = self.set(what.name)
-            return stimuli and (stimuli.images_digest if what.kind == "images" else stimuli.factor_digest(what.part))
+            if (stimuli := self.set(what.name)) is None:
+                return None
+            return stimuli.images_digest if what.kind == "images" else stimuli.factor_digest(what.part)
         if (source := self._known.get(what)) and self._on_disk:
             if self._watch and source.file:
                 self._watch.add([source.file, *sources.files_of(Path(source.file))])
