@@ -80,8 +80,12 @@ def test_without_the_database_or_its_backup_all_that_the_files_allow_comes_back(
     assert "Run again any `compare`" in stocked.repair()[-1]
     for name, rows in shown(stocked, tables).items():
         found = [it for it in rows if not {"cosine", "correlation"} & set(map(str, it))]
-        exact = name not in ("effects", "verdicts")  # these are summed again, in another order
-        assert found == [row if exact else pytest.approx(row, rel=1e-9) for row in before.pop(name)]
+        # Effects are summed again, in another order.
+        near = [
+            tuple(pytest.approx(it, rel=1e-9) if isinstance(it, float) else it for it in row)
+            for row in before.pop(name)
+        ]
+        assert found == near
     assert not before
 
 
