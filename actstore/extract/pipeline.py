@@ -21,7 +21,7 @@ from actstore.models.devices import choose_device, own_gpu
 from actstore.models.network import Network
 from actstore.models.runners import Runner, open_runner
 from actstore.stimuli.sets import Stimulus
-from actstore.store.arrays import Row
+from actstore.store.arrays import TaggedRow
 from actstore.store.records import Layer
 from actstore.store.shards import ROWS, ShardWriter
 
@@ -128,7 +128,7 @@ class Pipeline:
         for threads in (pool, feeders):
             threads.shutdown()
 
-    def _batches(self, rows: list[Row], remaining: int) -> Iterator[list[Row]]:
+    def _batches(self, rows: list[TaggedRow], remaining: int) -> Iterator[list[TaggedRow]]:
         """On the CPU, batches shrink towards the end, so that the threads finish together."""
         while rows:
             share = math.ceil(remaining / (2 * self.pace.batches_at_once - 1))
@@ -136,10 +136,12 @@ class Pipeline:
             yield rows[:size]
             rows, remaining = rows[size:], remaining - len(rows[:size])
 
-    def _compute(self, block: Block, rows: list[Row], writers: list[tuple[Shard, ShardWriter]], spread: Spread) -> int:
+    def _compute(
+        self, block: Block, rows: list[TaggedRow], writers: list[tuple[Shard, ShardWriter]], spread: Spread
+    ) -> int:
         values = self.activations([block.images[row] for row in rows], spread)
 
-        def add(shard: Shard, writer: ShardWriter, place: int, row: Row) -> None:
+        def add(shard: Shard, writer: ShardWriter, place: int, row: TaggedRow) -> None:
             shard.array.add(writer, row, self.stored_form(values, shard.array.name, place, block.images[row]))
 
         due = [(*pair, place, row) for pair in writers for place, row in enumerate(rows) if row in pair[0].computed]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from actstore.errors import DamagedDataError
 from actstore.stimuli.sets import Stimulus, StimulusSet
 from actstore.store.activations import Activations, layer_array
-from actstore.store.arrays import Row, RowArray, by_shard
+from actstore.store.arrays import RowArray, TaggedRow, by_shard
 from actstore.store.records import Extraction, Model, Set
 from actstore.store.root import Store
 from actstore.store.sources import record_of
@@ -22,7 +22,7 @@ class Copy(NamedTuple):
     """Where a row's values already are."""
 
     array: RowArray
-    row: Row
+    row: TaggedRow
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Shard:
     """A file to write anew, from rows that are copied and rows that the network must compute."""
 
     array: RowArray
-    copied: dict[Row, Copy]
-    computed: frozenset[Row]
+    copied: dict[TaggedRow, Copy]
+    computed: frozenset[TaggedRow]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Block:
 
     number: int
     shards: list[Shard]
-    images: dict[Row, Stimulus]
+    images: dict[TaggedRow, Stimulus]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     after = replace(before, rows=_place(before.rows, images), layers=wanted, stored=model.in_order(stored), pending=[])
     after = replace(after, signature=model.guarantee)
 
-    rows = [Row(number, digest) for number, digest in enumerate(after.rows) if digest]
+    rows = [TaggedRow(number, digest) for number, digest in enumerate(after.rows) if digest]
     arrays = [layer_array(store, model, stimuli.name, layer) for layer in after.stored]
     donors = _Donors(store, model, stimuli.name)
     work: dict[int, list[Shard]] = defaultdict(list)
@@ -113,7 +113,7 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     return Plan(record, after, arrays, blocks, recorded)
 
 
-def _computed(shards: Iterable[Shard]) -> list[Row]:
+def _computed(shards: Iterable[Shard]) -> list[TaggedRow]:
     return sorted({row for shard in shards for row in shard.computed})
 
 
@@ -142,11 +142,13 @@ class _Donors:
                     found += [(self.store.model(other.model), other)] if other.signature == self.model.guarantee else []
         return found
 
-    def find(self, layer: str, rows: Sequence[Row]) -> dict[Row, Copy]:
-        found: dict[Row, Copy] = {}
+    def find(self, layer: str, rows: Sequence[TaggedRow]) -> dict[TaggedRow, Copy]:
+        found: dict[TaggedRow, Copy] = {}
         for model, other in self._extractions if rows else ():
             if layer in other.stored:
                 array = layer_array(self.store, model, other.stimuli, layer)
-                ours = {Row(other.row_of[row.digest], row.digest): row for row in rows if row.digest in other.row_of}
+                ours = {
+                    TaggedRow(other.row_of[row.digest], row.digest): row for row in rows if row.digest in other.row_of
+                }
                 found |= {ours[theirs]: Copy(array, theirs) for theirs in array.intact(ours)}
         return found

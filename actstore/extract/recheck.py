@@ -22,7 +22,7 @@ from actstore.models.request import Request
 from actstore.stimuli.builtin import open_set
 from actstore.stimuli.sets import Stimulus, StimulusSet
 from actstore.store.activations import layer_array
-from actstore.store.arrays import Row, RowArray, by_shard
+from actstore.store.arrays import RowArray, TaggedRow, by_shard
 from actstore.store.catalogue import name_is_taken
 from actstore.store.records import VIEWS, Extraction, Model
 from actstore.store.root import Store
@@ -48,7 +48,7 @@ def recheck(
     for extraction in (it for it in extractions if not live.guarantee or it.signature != live.guarantee):
         in_this_job = any(stimuli.name == extraction.stimuli for stimuli in sets)
         images = at_hand if in_this_job else _images_at_source(store, extraction.stimuli) | at_hand
-        rows = [Row(number, digest) for digest, number in extraction.row_of.items() if digest in images]
+        rows = [TaggedRow(number, digest) for digest, number in extraction.row_of.items() if digest in images]
         # A named network could only be wrong throughout, but a module's rows may be of several networks.
         chosen = [some[0] for some in by_shard(rows).values()] if vouched and live.conclusive else rows
         compared += _compare(_arrays(store, known, model, extraction), chosen, images, pipeline, known, extraction)
@@ -109,7 +109,7 @@ def _arrays(store: Store, known: Model, model: Model, extraction: Extraction) ->
 
 def _compare(
     arrays: Sequence[RowArray],
-    rows: Sequence[Row],
+    rows: Sequence[TaggedRow],
     images: Mapping[str, Stimulus],
     open_pipeline: Callable[[Sequence[str]], Pipeline],
     known: Model,
@@ -122,7 +122,7 @@ def _compare(
         return 0
     pipeline = open_pipeline([array.name for array in arrays])
 
-    def compare(batch: Sequence[Row]) -> int:
+    def compare(batch: Sequence[TaggedRow]) -> int:
         values = pipeline.activations([images[row.digest] for row in batch])
         for place, row in enumerate(batch):
             image = images[row.digest]

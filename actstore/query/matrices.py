@@ -14,7 +14,7 @@ from actstore.query.metrics import MOMENTS, Metric
 from actstore.query.scan import Family, families
 from actstore.query.tiles import Tile
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row
+from actstore.store.arrays import TaggedRow
 from actstore.store.gram import has_whole
 from actstore.store.labelled import LabelledArray
 from actstore.store.matrices import matrix_array, order_of
@@ -99,7 +99,7 @@ def _computed_bands(
 
 
 def _compute(
-    strips: Sequence[_Strip], rows: Sequence[Row], metrics: Mapping[str, Metric], engine: Engine
+    strips: Sequence[_Strip], rows: Sequence[TaggedRow], metrics: Mapping[str, Metric], engine: Engine
 ) -> Iterator[Band]:
     # A tile is always computed with its earlier images first, which makes the matrix exactly symmetric.
     tasks = {}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import RowArray, TaggedRow
 from actstore.store.derived import RELU, derive, relu
 from actstore.store.records import Step
 
@@ -67,13 +67,13 @@ class Family:
         count = min(chunks, MOST_PARTS, math.ceil(rows * self.array.row_bytes / PART_BYTES))
         return [range(a, b) for a, b in pairwise(chunks * part // count for part in range(count + 1))]
 
-    def blocks(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, Block]]:
+    def blocks(self, rows: Sequence[TaggedRow], span: range) -> Iterator[tuple[Steps, Block]]:
         """Each member's values within `span`, a few chunks at a time."""
         chunks = max(1, BLOCK_BYTES // (len(rows) * self.array.chunk_channels * self.array.channel_bytes))
         for start in range(span.start, span.stop, chunks):
             yield from self._read(rows, range(start, min(start + chunks, span.stop)), Block.without_constants)
 
-    def slices(self, rows: Sequence[Row], span: range, pieces: int) -> Iterator[tuple[Steps, Block]]:
+    def slices(self, rows: Sequence[TaggedRow], span: range, pieces: int) -> Iterator[tuple[Steps, Block]]:
         """Like `blocks`, for so many rows that one chunk of each is too much: chunks are read once for each piece."""
         height = math.ceil(len(rows) / pieces)
         for chunk, piece in product(span, range(pieces)):
@@ -84,12 +84,12 @@ class Family:
             for steps in self.members:
                 yield steps, Block(np.concatenate(kept.pop(steps)))
 
-    def whole(self, rows: Sequence[Row], span: range) -> Iterator[tuple[Steps, Block]]:
+    def whole(self, rows: Sequence[TaggedRow], span: range) -> Iterator[tuple[Steps, Block]]:
         """Each member's values within `span`, at once and with every unit in its place."""
         return self._read(rows, span, Block)
 
     def _read(
-        self, rows: Sequence[Row], span: range, as_block: Callable[[np.ndarray], Block]
+        self, rows: Sequence[TaggedRow], span: range, as_block: Callable[[np.ndarray], Block]
     ) -> Iterator[tuple[Steps, Block]]:
         source = self.array.read(rows, span).astype(np.float32, copy=False)
         # Members that differ only by a ReLU share their pooling.

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actstore.store.arrays import Row
+from actstore.store.arrays import TaggedRow
 
 # One image, or the mean of several.
-Point = tuple[Row, ...]
+Point = tuple[TaggedRow, ...]
 Pairs = tuple[np.ndarray, np.ndarray]
 
 # The fewer the images in a tile, the more units are constant over them; but each tile costs a task.
@@ -40,7 +40,7 @@ class Tile:
         return self.listed is not None and len(self.listed[0]) <= 2 * len(self.points)
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[TaggedRow]:
         return [row for point in self.points for row in point]
 
     def averaged(self, block: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from actstore.errors import ActstoreError
 from actstore.service.errors import OverLimitError
 from actstore.service.limits import Limits
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row
+from actstore.store.arrays import TaggedRow
 from actstore.store.formats import npy_header
 
 # Read at a time for each client: enough to repay a hand-over between threads.
@@ -62,6 +62,6 @@ class LayerSlice:
         rows, (height, parts) = found.rows(files), self._reader.blocks(chosen, PIECE_BYTES)
         self.pieces = [(rows[top : top + height], part) for top in range(0, len(rows), height) for part in parts]
 
-    def read(self, rows: Sequence[Row], channels: range) -> memoryview:
+    def read(self, rows: Sequence[TaggedRow], channels: range) -> memoryview:
         """One of the `pieces`, which follow the header in their order."""
         return np.ascontiguousarray(self._reader.read(rows, channels)).reshape(-1).view(np.uint8).data

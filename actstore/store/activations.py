@@ -10,7 +10,7 @@ import numpy as np
 
 from actstore.errors import ActstoreError, listing, unknown
 from actstore.identity import fingerprint
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import RowArray, TaggedRow
 from actstore.store.reading import LayerReader
 from actstore.store.records import Extraction, Model, Recipe, Set
 from actstore.store.root import Store
@@ -79,10 +79,10 @@ class Activations:
                 raise unknown(f"file in {self.stimuli.name}", file, self.files)
         return list(files)
 
-    def rows(self, files: Iterable[str] | None = None) -> list[Row]:
+    def rows(self, files: Iterable[str] | None = None) -> list[TaggedRow]:
         """Where the files (or all of the set's) are stored. Identical files share a row."""
         digests = self.stimuli.images.values() if files is None else map(self.stimuli.images.__getitem__, files)
-        return [Row(self.extraction.row_of[digest], digest) for digest in digests]
+        return [TaggedRow(self.extraction.row_of[digest], digest) for digest in digests]
 
     def select(self, patterns: Sequence[str] | None) -> list[str]:
         """The readable layers that the patterns pick out, each at least one. With no patterns, all those extracted."""

@@ -24,14 +24,14 @@ CHUNK_BYTES = 128 * 1024
 ROW_AXIS = "stimulus"
 
 
-class Row(NamedTuple):
+class TaggedRow(NamedTuple):
     """A row of an array, and the digest of the image that belongs there."""
 
     number: int
     digest: str
 
 
-def by_shard(rows: Iterable[Row]) -> dict[int, list[Row]]:
+def by_shard(rows: Iterable[TaggedRow]) -> dict[int, list[TaggedRow]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row.number // ROWS].append(row)
@@ -71,10 +71,10 @@ class RowArray:
     def path(self, shard: int) -> Path:
         return self.folder / f"c.{shard}{'.0' * len(self.shape)}"
 
-    def tag(self, row: Row) -> bytes:
+    def tag(self, row: TaggedRow) -> bytes:
         return hashlib.sha256(f"{self.identity}\n{self.name}\n{row.digest}".encode()).digest()[:16]
 
-    def read(self, rows: Sequence[Row], span: range | None = None) -> np.ndarray:
+    def read(self, rows: Sequence[TaggedRow], span: range | None = None) -> np.ndarray:
         """The channels in the chunks `span` (or all) of the given rows, in their order."""
         span = self.chunks if span is None else span
         out = np.empty((len(rows), len(span), self.chunk_channels, *self.shape[1:]), self.dtype)
@@ -109,12 +109,12 @@ class RowArray:
         finally:
             writer.discard()
 
-    def add(self, writer: ShardWriter, row: Row, values: np.ndarray) -> None:
+    def add(self, writer: ShardWriter, row: TaggedRow, values: np.ndarray) -> None:
         writer.add(row.number % ROWS, self.tag(row), self.encode(values))
 
-    def intact(self, rows: Iterable[Row]) -> set[Row]:
+    def intact(self, rows: Iterable[TaggedRow]) -> set[TaggedRow]:
         """The rows that are there, going by their tags; and by their chunks too where damage has been met."""
-        found: set[Row] = set()
+        found: set[TaggedRow] = set()
         for shard, wanted in by_shard(rows).items():
             with suppress(BadShard), self._open(shard) as reader:
                 tagged = [row for row in wanted if reader.tags[row.number % ROWS] == self.tag(row)]
@@ -129,7 +129,7 @@ class RowArray:
             with suppress(BadShard), self._open(shard) as reader:
                 yield from enumerate(reader.tags, shard * ROWS)
 
-    def fault(self, shard: int, rows: Iterable[Row]) -> str | None:
+    def fault(self, shard: int, rows: Iterable[TaggedRow]) -> str | None:
         """What is wrong with these rows of a shard, if anything, after reading all of them."""
         try:
             with self._open(shard) as reader:
@@ -140,7 +140,7 @@ class RowArray:
             return str(fault)
         return None
 
-    def _decode_row(self, reader: ShardReader, row: Row) -> None:
+    def _decode_row(self, reader: ShardReader, row: TaggedRow) -> None:
         scratch = np.empty((self.chunk_channels, *self.shape[1:]), self.dtype)
         for chunk in reader.chunks(row.number % ROWS, self.tag(row), self.chunks):
             shards.decode(chunk, scratch)

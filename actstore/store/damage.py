@@ -13,7 +13,7 @@ from actstore.errors import ActstoreError, DamagedDataError
 from actstore.identity import file_digest
 from actstore.store import database, gram, large_tables, matrices
 from actstore.store.activations import Activations
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import RowArray, TaggedRow
 from actstore.store.labelled import RECORD, LabelledArray
 from actstore.store.layout import backup_of_database, database_of
 from actstore.store.records import VIEWS, Extraction, Model, Set
@@ -37,7 +37,7 @@ class ToRead(NamedTuple):
     """Rows of an array that must be intact."""
 
     array: RowArray
-    rows: Sequence[Row]
+    rows: Sequence[TaggedRow]
     remedy: str
 
 
@@ -81,7 +81,7 @@ def to_verify(store: Store) -> Iterator[Damage | ToRead]:
         yield from _of_training(files)
 
 
-def _described(array: RowArray, rows: Sequence[Row], remedy: str) -> Iterator[Damage | ToRead]:
+def _described(array: RowArray, rows: Sequence[TaggedRow], remedy: str) -> Iterator[Damage | ToRead]:
     if not (array.folder / "zarr.json").exists():
         yield Damage(array.folder / "zarr.json", "is missing", remedy)
     yield ToRead(array, rows, remedy)
@@ -94,7 +94,7 @@ def _of_extraction(found: Activations) -> Iterator[Damage | ToRead]:
     if extraction.pending:
         say(f"{found} is unfinished and is not checked. To finish it: {remedy}")
         return
-    rows = [Row(number, digest) for digest, number in extraction.row_of.items()]
+    rows = [TaggedRow(number, digest) for digest, number in extraction.row_of.items()]
     for layer in extraction.stored:
         yield from _described(found.array(layer), rows, remedy)
     remedy = remedy if extraction.matrices_only else REPAIR

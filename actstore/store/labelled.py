@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from actstore.errors import DamagedDataError
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import RowArray, TaggedRow
 from actstore.store.files import clear_drafts, make_folder, when_free, write_file
 from actstore.store.records import Json
 from actstore.store.shards import ROWS, ShardWriter
@@ -67,8 +67,8 @@ class LabelledArray:
             raise DamagedDataError(f"{folder / RECORD} is missing or damaged. Run `actstore verify`.") from error
 
     @property
-    def rows(self) -> list[Row]:
-        return [Row(number, f"{number}" if self.numbered else file) for number, file in enumerate(self.files)]
+    def rows(self) -> list[TaggedRow]:
+        return [TaggedRow(number, f"{number}" if self.numbered else file) for number, file in enumerate(self.files)]
 
     def is_intact(self) -> bool:
         with suppress(DamagedDataError):

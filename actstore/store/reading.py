@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actstore.store.arrays import Row, RowArray
+from actstore.store.arrays import RowArray, TaggedRow
 from actstore.store.derived import derive
 from actstore.store.records import Step
 
@@ -30,7 +30,7 @@ class LayerReader:
         # A flattened layer has several values along its first axis for each channel of its source.
         return self.array.chunk_channels * self.shape[0] // self.array.shape[0]
 
-    def read(self, rows: Sequence[Row], channels: range) -> np.ndarray:
+    def read(self, rows: Sequence[TaggedRow], channels: range) -> np.ndarray:
         if not rows or not channels:
             return np.empty((len(rows), len(channels), *self.shape[1:]), self.array.dtype)
         values = derive(self.array.read(rows, self._chunks(channels)), self.steps)

@@ -11,7 +11,7 @@ from typing import Any
 from actstore.errors import ActstoreError, DamagedDataError
 from actstore.store import damage, gram, large_tables, matrices
 from actstore.store.activations import Activations, layer_array
-from actstore.store.arrays import Row, by_shard
+from actstore.store.arrays import TaggedRow, by_shard
 from actstore.store.files import delete, write_file
 from actstore.store.labelled import LabelledArray
 from actstore.store.records import Extraction, Layer, Model, Set
@@ -112,7 +112,7 @@ def _extraction(update: Update, name: str, stimuli: str) -> Extraction | None:
     placed: dict[int, str] = {}
     for layer in stored:
         array = layer_array(store, model, stimuli, layer)
-        digests = {array.tag(Row(0, digest)): digest for digest in images}
+        digests = {array.tag(TaggedRow(0, digest)): digest for digest in images}
         placed |= {number: digests[tag] for number, tag in array.tags() if tag in digests}
     if not placed:
         return None
