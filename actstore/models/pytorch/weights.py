@@ -175,13 +175,22 @@ def _place(candidate: _Candidate, origin: str) -> Placed:
     module, own = candidate.module, candidate.module.state_dict()
     for name, value in candidate.fitting.items():
         if value.shape != own[name].shape:
-            module.get_parameter(name).data = torch.empty(value.shape)
+            _resize(module, name, value.shape)
     module.load_state_dict(module.state_dict() | candidate.fitting, assign=True)
     missing = [name for name in own if name not in candidate.fitting and not name.endswith(OPTIONAL)]
     absent, notices = without_head(module, missing, origin)
     if unused := sorted({name.partition(".")[0] for name in candidate.others}):
         notices.append(f"Not used of {origin}: {listing(unused)}.")
     return Placed(absent, notices)
+
+
+def _resize(module: nn.Module, name: str, shape: torch.Size) -> None:
+    module.get_parameter(name).data = torch.empty(shape)
+    part = module.get_submodule(name.rpartition(".")[0])
+    if isinstance(part, nn.Linear):
+        part.out_features = len(part.weight)
+    elif isinstance(part, nn.Conv2d):
+        part.out_channels, part.in_channels = len(part.weight), part.groups * part.weight.shape[1]
 
 
 def without_head(module: nn.Module, missing: Iterable[str], origin: str) -> Placed:
