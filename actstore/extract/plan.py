@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from actstore.identity import file_digest
-from actstore.stimuli.folders import table_of
+from actstore.errors import DamagedDataError
 from actstore.stimuli.sets import Stimulus, StimulusSet
-from actstore.store.activations import layer_array
-from actstore.store.arrays import Row, RowArray, by_shard
+from actstore.store.activations import Activations, layer_array
+from actstore.store.arrays import RowArray, TaggedRow, by_shard
 from actstore.store.records import Extraction, Model, Set
 from actstore.store.root import Store
+from actstore.store.sources import record_of
 
 
 class Copy(NamedTuple):
     """Where a row's values already are."""
 
     array: RowArray
-    row: Row
+    row: TaggedRow
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Shard:
     """A file to write anew, from rows that are copied and rows that the network must compute."""
 
     array: RowArray
-    copied: dict[Row, Copy]
-    computed: frozenset[Row]
+    copied: dict[TaggedRow, Copy]
+    computed: frozenset[TaggedRow]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Block:
 
     number: int
     shards: list[Shard]
-    images: dict[Row, Stimulus]
+    images: dict[TaggedRow, Stimulus]
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     after = replace(before, rows=_place(before.rows, images), layers=wanted, stored=model.in_order(stored), pending=[])
     after = replace(after, signature=model.guarantee)
 
-    rows = [Row(number, digest) for number, digest in enumerate(after.rows) if digest]
+    rows = [TaggedRow(number, digest) for number, digest in enumerate(after.rows) if digest]
     arrays = [layer_array(store, model, stimuli.name, layer) for layer in after.stored]
     donors = _Donors(store, model, stimuli.name)
     work: dict[int, list[Shard]] = defaultdict(list)
@@ -107,19 +108,13 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
     recorded = (
         after == before
         and (store.model(model.name), store.set(stimuli.name)) == (model, record)
-        and all((array.folder / "zarr.json").exists() for array in arrays)
+        and Activations(store, model, record, after).is_described()
     )
     return Plan(record, after, arrays, blocks, recorded)
 
 
-def _computed(shards: Iterable[Shard]) -> list[Row]:
+def _computed(shards: Iterable[Shard]) -> list[TaggedRow]:
     return sorted({row for shard in shards for row in shard.computed})
-
-
-def record_of(stimuli: StimulusSet) -> Set:
-    table = table_of(stimuli.source)
-    digests = {stimulus.name: stimulus.digest for stimulus in stimuli.stimuli}
-    return Set(stimuli.name, stimuli.source, digests, list(stimuli.rows), file_digest(table) if table else "")
 
 
 def _place(rows: Sequence[str | None], images: dict[str, Stimulus]) -> list[str | None]:
@@ -139,15 +134,21 @@ class _Donors:
 
     @cached_property
     def _extractions(self) -> list[tuple[Model, Extraction]]:
-        others = [key for key in self.store.extracted() if key != (self.model.name, self.stimuli)]
-        extractions = [self.store.extraction(*key) for key in others] if self.model.guarantee else []
-        return [(self.store.model(it.model), it) for it in extractions if it.signature == self.model.guarantee]
+        found = []
+        for key in self.store.extracted() if self.model.guarantee else ():
+            with suppress(DamagedDataError):  # another's damaged record is no obstacle
+                if key != (self.model.name, self.stimuli):
+                    other = self.store.extraction(*key)
+                    found += [(self.store.model(other.model), other)] if other.signature == self.model.guarantee else []
+        return found
 
-    def find(self, layer: str, rows: Sequence[Row]) -> dict[Row, Copy]:
-        found: dict[Row, Copy] = {}
+    def find(self, layer: str, rows: Sequence[TaggedRow]) -> dict[TaggedRow, Copy]:
+        found: dict[TaggedRow, Copy] = {}
         for model, other in self._extractions if rows else ():
             if layer in other.stored:
                 array = layer_array(self.store, model, other.stimuli, layer)
-                ours = {Row(other.row_of[row.digest], row.digest): row for row in rows if row.digest in other.row_of}
+                ours = {
+                    TaggedRow(other.row_of[row.digest], row.digest): row for row in rows if row.digest in other.row_of
+                }
                 found |= {ours[theirs]: Copy(array, theirs) for theirs in array.intact(ours)}
         return found

@@ -29,7 +29,7 @@ def trained(tmp_path_factory, awkward):
 def test_the_figure_has_the_mean_over_seeds_people_and_the_confusion(trained):
     with trained.cursor() as cursor:
         summary = queries.studies(cursor).iloc[0]
-        study = queries.Study(summary["model"], "noise", False)
+        study = queries.FineTuningKey(summary["model"], "noise", False)
         figure = study_figure(queries.learning_curves(cursor, study), queries.confusion(cursor, study), summary)
     accuracy, loss, answers = figure.axes
     epochs = trained.sql("from finetune_epochs where split = 'validation'").df().groupby("epoch")
@@ -46,7 +46,10 @@ def test_the_figure_has_the_mean_over_seeds_people_and_the_confusion(trained):
 def test_the_page_has_the_study_beside_the_papers_and_its_overlays(trained, tmp_path):
     lab = actstore.open(shutil.copytree(trained.store.path, tmp_path / "copy"))
     with publish(lab.store) as update:
-        update.connection.execute("update finetune_studies set reference = 'heinke2021:original'")
+        update.connection.execute("update finetune_studies set reference = 'theirs'")
+        values = {"validation_accuracy": 63.9, "validation_accuracy_sd": 8.1}
+        keys = {"subject": "resnet18:untrained", "effect": "theirs"}
+        update.insert("published", [keys | {"measure": name, "value": value} for name, value in values.items()])
     page = lab.report(models="resnet18", format="svg").read_text(encoding="utf-8")
     assert "80.0 ± 5.0" in page
     assert "63.9 ± 8.1" in page

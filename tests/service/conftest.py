@@ -71,10 +71,10 @@ def awkward():
 
 @pytest.fixture(scope="session")
 def filled(tmp_path_factory, awkward):
-    """The models `tiny` and `org/tiny:2`, both on `mirror_confusion`, and the first on 40 images called `a/b:c`."""
+    """The models `tiny` and `org/tiny:2`, both on `flips`, and the first on 40 images called `a/b:c`."""
     folder = tmp_path_factory.mktemp("service")
     lab = actstore.open(folder / "store")
-    pairs = write_contrast(folder / "mirror_confusion", 3)
+    pairs = write_contrast(folder / "flips", 3)
     rows = [line.split(",") for line in (pairs / "stimuli.csv").read_text().split()[1:]]
     table = [{"file": file, "item": awkward[int(item[-1])], "condition": condition} for file, item, condition in rows]
     write_table(pairs / "stimuli.csv", table)
