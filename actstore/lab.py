@@ -100,18 +100,20 @@ class Lab:
         *,
         layers: Names = None,
         contrasts: Names = None,
+        by: str | None = None,
         force: bool = False,
     ) -> int:
         """Compute the effects that are not yet in the results, or with `force` all. Returns the rows written.
 
-        What is not named is whatever the store supports. A contrast is two conditions, as "first,second".
+        What is not named is whatever the store supports. A contrast is two conditions, as "first,second", or
+        "column=first,second". `by` names a column by which to split the contrasts, or else the pairs' distances.
         """
         from actstore.analysis.job import analyze
 
         sets = [stored_set(self.store, name) for name in as_list(stimuli)]
         asked = as_list(models), sets, as_list(effects), as_list(contrasts)
         with self.engine() as engine:
-            return analyze(self.store.require(), *asked, _metrics(metrics), as_list(layers), engine, force=force)
+            return analyze(self.store.require(), *asked, _metrics(metrics), as_list(layers), engine, by=by, force=force)
 
     @as_job()
     def report(
@@ -139,31 +141,28 @@ class Lab:
         study: str | None = None,
         quick: bool = False,
         seed: int = 0,
+        keep: str = "all",
         device: str = "auto",
-        **options: Unpack[ModelOptions],
+        **options: Any,
     ) -> Outcome:
-        """Extract, analyse and report. Returns the verdicts as a DataFrame, and the report's path.
+        """Extract, analyse, rank and report. Returns the verdicts as a DataFrame, and the report's path.
 
+        `model` is one model, a list of them, or a dict by name. For checkpoints, `weights` and `step` take lists.
         With no `stimuli`, it runs the built-in sets of `study`, or of the default study, drawn as `quick` and `seed`
-        say. The other arguments are those of `extract` and `analyze`.
+        say. `keep="matrices"` keeps results, Gram matrices and pictures, but no new activations. The other arguments
+        are those of `extract` and `analyze`. The ranking is in the tables `likeness` and `differences`.
 
-        >>> verdicts, page = lab.run("vgg16", quick=True)
+        >>> verdicts, page = lab.run(["vgg16", "vgg16:random:0"], quick=True)
         """
-        from actstore.analysis.job import analyze
-        from actstore.extract.job import describe_model
-        from actstore.models.naming import resolve
-        from actstore.report.run import METRICS, Outcome, checked_sources, verdicts_of
+        from actstore.report import run
 
-        sources = checked_sources(self.store, stimuli, study, quick=quick, seed=seed)
-        chosen = _metrics(as_list(metrics) or METRICS)
-        output = describe_model(self.store, *resolve(self.store, model, options)).require_output()
-        layers = [*(as_list(layers) or ["default"]), output]
-        done = self.extract(model, sources, layers, device=device, **options)
+        sets = run.checked_sets(self.store, stimuli, study, quick=quick, seed=seed)
+        requests, chosen = run.requests_of(self.store, model, options), _metrics(as_list(metrics) or run.METRICS)
         with self.engine() as engine:
-            analyze(self.store, [done.model], done.stimuli, [], [], chosen, done.layers, engine, force=False)
+            run.Run(self.store, engine, sets, as_list(layers), chosen, keep, device).all(requests)
         with self.cursor() as cursor:
-            verdicts = verdicts_of(cursor, done.model, done.stimuli, first := next(iter(chosen)))
-        return Outcome(verdicts, self.report(metric=first if verdicts["metric"].count() else None))
+            verdicts = run.verdicts_of(cursor, list(requests), [it.name for it in sets], first := next(iter(chosen)))
+        return run.Outcome(verdicts, self.report(metric=first if verdicts["metric"].count() else None))
 
     @as_job()
     def finetune(

@@ -18,7 +18,6 @@ from actstore.analysis.table import Table
 from actstore.errors import ActstoreError, listing
 from actstore.stimuli.tables import column_name
 
-CONDITION = "condition"
 # Every two levels have an interaction, which is 28 measures for this many.
 MOST_LEVELS = 8
 
@@ -35,10 +34,10 @@ def own_effect(contrast: str | None, by: str | None = None) -> Effect:
         raise ActstoreError(
             f"A contrast is two conditions, as in --contrast upright,inverted or size=large,small; not {contrast!r}."
         )
-    column = column_name(named) if named else CONDITION
+    column = column_name(named) if named else Contrast.column
     if by == column:
         raise ActstoreError(f"The contrast is on {column} already. Give --by another column.")
-    name = f"{'' if column == CONDITION else f'{column}='}{first}_vs_{second}"
+    name = f"{'' if column == Contrast.column else f'{column}='}{first}_vs_{second}"
     question = f"Are the {first} pairs further apart than the {second} pairs"
     statistic = Contrast(index=(first, second)).on(column)
     if not by:
@@ -68,22 +67,24 @@ class Split:
     def __call__(self, table: Table) -> list[OnDistances]:
         table.require("item", self.by)
         cells = self._cells(table)
-        items = sorted({item for item, _ in cells})
-        groups = item_groups(table, {item: table.groups("item")[item] for item in items})
+        measured = {item for item, _ in cells}
+        rows = {item: own for item, own in table.groups("item").items() if item in measured}
+        items, groups = {item: place for place, item in enumerate(rows)}, item_groups(table, rows)
         numbers = _numbers([level for _, level in cells])
         levels = sorted({level for _, level in cells}, key=lambda level: numbers[level] if numbers else level)
         if len(levels) < 2:
             raise table.fault(f"{self.by} has only the level {levels[0]}.")
         if len(levels) > MOST_LEVELS and not numbers:
             raise table.fault(f"{self.by} has {len(levels)} levels, and a factor of text may have {MOST_LEVELS}.")
-        places = tuple(np.array([[items.index(item), levels.index(level)] for item, level in cells]).T)
+        columns = {level: place for place, level in enumerate(levels)}
+        places = tuple(np.array([[items[item], columns[level]] for item, level in cells]).T)
 
         def measure(distances: np.ndarray) -> Measures:
             values = np.full((len(items), len(levels)), np.nan)
             values[places] = estimates.ratio(*distances.reshape(-1, 2).T) if self.contrast else distances
-            found = self._measures(items, groups, levels, values)
+            found = self._measures(list(items), groups, levels, values)
             if numbers:
-                found["slope"] = _slope(items, groups, np.array([numbers[level] for level in levels]), values)
+                found["slope"] = _slope(list(items), groups, np.array([numbers[level] for level in levels]), values)
             return {name: resolved(estimate) for name, estimate in found.items()} if self.contrast else found
 
         return [OnDistances([pair(*files) for pairs in cells.values() for files in pairs], measure)]

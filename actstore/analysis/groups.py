@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -66,7 +66,7 @@ class Replicated:
             return self.statistic(table)
         replicates = table.groups("replicate")
         average = partial(_average, list(replicates), item_groups(table, replicates))
-        each = [self.statistic(replace(table, rows=rows)) for rows in replicates.values()]
+        each = [self.statistic(table.subset(rows)) for rows in replicates.values()]
         return [_joined(average, designs) for designs in zip(*each, strict=True)]
 
 

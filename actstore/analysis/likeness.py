@@ -4,8 +4,8 @@ Likeness is actstore's own summary, not a published score: the mean over propert
 taking each property's weakest measure.
 
 Clipping and minima defeat the jackknife, so the measures are redrawn from the distribution that their jackknife
-implies: value + Σ w_g d_g / sqrt(χ²(n - 1) / (n - 1)) over the n groups g, where d_g is the centred value without g times
-sqrt((n - 1) / n), and w_g is standard normal. Models share the w_g of a group, so they meet the same redrawn stimuli.
+implies: value + Σ w_g d_g / sqrt(χ²(n - 1) / (n - 1)) over the n groups g. Here d_g is the centred value without g,
+times sqrt((n - 1) / n), and w_g is standard normal. Models share each w_g, so they meet the same redrawn stimuli.
 """
 
 from __future__ import annotations

@@ -29,7 +29,7 @@ class Criterion(NamedTuple):
     margin: for another test, a rising or falling function of the value that is above 0 where the test is met.
     likeness: how like the brain's an array of values is, with 1 for fully. By default they are divided by the brain's.
     in_paper: False for a test that the study has added to the paper's, and which `by_sign` therefore leaves out.
-    brain: the brain's value. A Study fills it in from its experiments.
+    brain: the brain's value. By default, that of the study's experiment.
     """
 
     effect: str

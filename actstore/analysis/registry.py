@@ -9,7 +9,7 @@ from typing import Any
 
 from actstore.analysis.effect import Effect
 from actstore.analysis.properties import Property
-from actstore.analysis.statistics import Contrast, from_distances
+from actstore.analysis.statistics import from_distances
 from actstore.analysis.study import Experiment, PublishedTraining, Study
 from actstore.console import say
 from actstore.entry_points import InstalledStudy, installed_studies
@@ -45,7 +45,14 @@ def _load(installed: InstalledStudy, earlier: Mapping[str, Study]) -> Study:
     for name, other in earlier.items():
         if taken := [it for it in study.names if it in other.names]:
             raise installed.fault(f"the study {name} has {listing(taken)} already")
-    return replace(study, experiments=[replace(it, version=it.version or digest) for it in study.experiments])
+    versioned = [replace(it, version=it.version or digest) for it in study.experiments]
+    return replace(study, experiments=versioned, properties=[_with_brains(row, study) for row in study.properties])
+
+
+def _with_brains(row: Property, study: Study) -> Property:
+    brains = {it.name: it.brain.by_measure for it in study.experiments if it.brain}
+    criteria = [it._replace(brain=it.brain or brains.get(it.effect, {}).get(it.measure)) for it in row.criteria]
+    return replace(row, criteria=criteria)
 
 
 def studies() -> dict[str, Study]:
@@ -85,15 +92,6 @@ def find_effect(name: str) -> Effect:
 def effect_of_set(stimuli: str) -> Effect | None:
     """The effect after which a set is named, as `NAME` and `builtin:NAME:quick` are."""
     return effects().get(SetName.parse(stimuli).kind.casefold())
-
-
-def contrast(conditions: str) -> Effect:
-    """The effect `first_vs_second`, from `first,second`."""
-    first, _, second = (part.strip().casefold() for part in conditions.partition(","))
-    if not first or not second or "," in second:
-        raise ActstoreError(f"A contrast is two conditions, as in --contrast upright,inverted; not {conditions!r}.")
-    question = f"Are the {first} pairs further apart than the {second} pairs?"
-    return Effect(f"{first}_vs_{second}", question, Contrast(index=(first, second)), version="2")
 
 
 def effect(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -28,18 +29,31 @@ class Contrast:
     >>> Contrast(index=("upright", "inverted"))
     """
 
+    column = "condition"
+
     def __init__(self, **measures: tuple[str, str]) -> None:
         self.measures = {name: (first.casefold(), second.casefold()) for name, (first, second) in measures.items()}
 
-    def __call__(self, table: Table) -> list[OnDistances]:
-        table.require("item", "condition")
+    def on(self, column: str) -> Contrast:
+        """The same, with the conditions in another column."""
+        other = copy(self)
+        other.column = column
+        return other
+
+    def conditions(self, table: Table) -> list[str]:
+        """Those that the measures name, which the table must have."""
+        table.require("item", self.column)
         conditions = list(dict.fromkeys(name for both in self.measures.values() for name in both))
-        present = dict.fromkeys(table.cell(row, "condition").casefold() for row in table.rows)
+        present = dict.fromkeys(table.cell(row, self.column).casefold() for row in table.rows)
         if absent := [condition for condition in conditions if condition not in present]:
-            raise table.fault(f"no row has the condition {listing(absent)}; there are {listing(present)}.")
+            raise table.fault(f"no row has the {self.column} {listing(absent)}; there are {listing(present)}.")
+        return conditions
+
+    def __call__(self, table: Table) -> list[OnDistances]:
+        conditions = self.conditions(table)
         items, pairs = {}, []
         for item, rows in table.groups("item").items():
-            chosen = {name: [row for row in rows if row["condition"].casefold() == name] for name in conditions}
+            chosen = {name: [row for row in rows if row[self.column].casefold() == name] for name in conditions}
             if any(chosen.values()):
                 items[item] = [row for two in chosen.values() for row in two]
                 pairs += [pair(*table.exactly(2, two, f"item {item}, {name},")) for name, two in chosen.items()]
@@ -48,12 +62,13 @@ class Contrast:
         def measure(distances: np.ndarray) -> Measures:
             d = dict(zip(conditions, distances.reshape(len(items), -1).T, strict=True))
             indices = {name: ratio(d[a], d[b]) for name, (a, b) in self.measures.items()}
-            return {name: _resolved(mean_over_items(list(items), own, groups)) for name, own in indices.items()}
+            return {name: resolved(mean_over_items(list(items), own, groups)) for name, own in indices.items()}
 
         return [OnDistances(pairs, measure)]
 
 
-def _resolved(index: Estimate) -> Estimate:
+def resolved(index: Estimate) -> Estimate:
+    """An index that is 0 but for rounding is no evidence of anything."""
     return replace(index, p=1.0) if index.leave_one_out and abs(index.value) < RESOLUTION else index
 
 

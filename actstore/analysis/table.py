@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,12 @@ class Table:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rows", [_WatchedRow(row, self.used) for row in self.rows])
+
+    def subset(self, rows: Sequence[Row]) -> Table:
+        """The table of some of its rows. What is read from that counts as read from this."""
+        part = copy(self)
+        object.__setattr__(part, "rows", rows)
+        return part
 
     def fault(self, message: str) -> ActstoreError:
         return ActstoreError(f"{self.stimuli} does not fit {self.effect}: {message}")

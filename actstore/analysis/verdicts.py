@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
+from actstore.analysis.outputs import OutputRow, output_rows
 from actstore.analysis.properties import Property
 from actstore.analysis.registry import experiments, properties, source_of_study, studies
 from actstore.analysis.study import Study
-from actstore.errors import DamagedDataError
-from actstore.stimuli.set_name import SetName
 from actstore.store.records import Model
 from actstore.store.results import Snapshot
 from actstore.store.root import Store
-from actstore.store.staleness import Present, Result, of_output, of_sources
+from actstore.store.staleness import Result, of_output, of_sources
 from actstore.store.update import Dependencies, Update
 
 Cells = dict[str, Any]
-# Rows of `effects` by effect, set and measure.
-Results = Mapping[str, Mapping[str, Mapping[str, Cells]]]
 KEYS = ("model", "battery", "property", "metric", "stimuli")
+SHOWN = ("value", "ci_low", "ci_high", "n", "p", "p_corrected")
+OUTDATED = "its intervals are from an earlier release: run `actstore analyze`"
 
 
 def write_verdicts(update: Update, models: Sequence[str]) -> None:
@@ -53,32 +51,19 @@ def _derived(
     store: Store, connection: Connection, known: Dependencies, models: Sequence[str]
 ) -> Iterator[tuple[Result, Cells]]:
     """A verdict depends on its study, on which layer is the output, and on all that its effects depend on."""
-    present, rules = Present(store, known.sources), {name: of_sources(source_of_study(name)) for name in studies()}
-    for model in _readable(store, models):
-        cursor = connection.execute("from effects where model = ? and layer = ?", [model.name, model.output])
-        columns = [column[0] for column in cursor.description]
-        found: dict[tuple[str, str | None], dict[str, dict[str, dict[str, Cells]]]] = {}
-        for row in (dict(zip(columns, cells, strict=True)) for cells in cursor.fetchall()):
-            keys = {key: row[key] for key in ("model", "stimuli", "effect", "metric")}
-            if (effect := known.results.get(Result("effect", keys).id)) and not present.changed(effect):
-                by_effect = found.setdefault((SetName.parse(row["stimuli"]).battery, row["metric"]), defaultdict(dict))
-                by_effect[row["effect"]].setdefault(row["stimuli"], {})[row["measure"]] = row | {"result": effect}
-        for ((battery, metric), by_effect), (name, study) in product(found.items(), studies().items()):
-            for place, rule in enumerate(study.properties, 1):
-                paper = study.table.verdict(rule, _network(model)) if study.table else None
-                for verdict, used in _verdicts(rule, by_effect):
-                    cells = {"model": model.name, "battery": battery, "property": rule.name, "metric": metric} | verdict
-                    inputs = {what: digest for it in used for what, digest in it["result"].inputs.items()}
-                    result = Result(
-                        "verdict", {key: cells[key] for key in KEYS}, inputs | of_output(model) | rules[name]
-                    )
-                    yield result, cells | {"place": place, "layer": model.output, "paper": paper}
-
-
-def _readable(store: Store, models: Sequence[str]) -> Iterator[Model]:
-    for name in models:
-        with suppress(DamagedDataError):
-            yield store.model(name)
+    rules = {name: of_sources(source_of_study(name)) for name in studies()}
+    batteries: dict[tuple[str, str], list[OutputRow]] = defaultdict(list)
+    for row in output_rows(store, connection, known, models):
+        batteries[row.model.name, row.battery].append(row)
+    for ((_, battery), rows), (name, study) in product(batteries.items(), studies().items()):
+        model = rows[0].model
+        for place, rule in enumerate(study.properties, 1):
+            paper = study.table.verdict(rule, _network(model)) if study.table else None
+            for verdict, used in _verdicts(rule, rows):
+                cells = {"model": model.name, "battery": battery, "property": rule.name} | verdict
+                inputs = {what: digest for it in used for what, digest in it.result.inputs.items()}
+                result = Result("verdict", {key: cells[key] for key in KEYS}, inputs | of_output(model) | rules[name])
+                yield result, cells | {"place": place, "layer": model.output, "paper": paper}
 
 
 def _published() -> Iterator[tuple[Result, list[Cells]]]:
@@ -94,19 +79,29 @@ def _published() -> Iterator[tuple[Result, list[Cells]]]:
             yield Result("published", {"source": table.source, "measure": None}, inputs), cells
 
 
-def _verdicts(row: Property, by_effect: Results) -> Iterator[tuple[Cells, list[Cells]]]:
-    """One verdict for each way of choosing a set for each of the property's effects, with the rows that it rests on."""
-    effects = [name for name in dict.fromkeys(test.effect for test in row.tests) if name in by_effect]
-    for sets in product(*(by_effect[name] for name in effects)):
-        chosen = {name: by_effect[name][stimuli] for name, stimuli in zip(effects, sets, strict=True)}
-        results = {
-            test: chosen[test.effect][test.measure] for test in row.tests if test.measure in chosen.get(test.effect, ())
-        }
-        if any(test in results for test in row.criteria):
-            values = {test: result["value"] for test, result in results.items()}
-            deciding = results[row.deciding(values)]
-            shown = {column: deciding[column] for column in ("effect", "measure", "value", "ci_low", "ci_high")}
-            yield {"stimuli": " + ".join(sets), "verdict": row.verdict(values)} | shown, list(results.values())
+def _verdicts(rule: Property, rows: Sequence[OutputRow]) -> Iterator[tuple[Cells, list[OutputRow]]]:
+    """One verdict for each metric, and each way of choosing a set for each of the effects; and the rows under it."""
+    effects = dict.fromkeys(test.effect for test in rule.tests)
+    rows = [row for row in rows if row.cells["effect"] in effects]
+    metrics = dict.fromkeys(row.cells["metric"] for row in rows if any(map(row.measures, rule.criteria)))
+    for metric in metrics or [None] * bool(rows):  # with none, its effect was analysed and lacks the measure
+        own = [row for row in rows if not metrics or row.cells["metric"] in (metric, None)]
+        choices = [dict.fromkeys(it.cells["stimuli"] for it in own if it.cells["effect"] == name) for name in effects]
+        for sets in product(*(choice or [""] for choice in choices)):
+            chosen = dict(zip(effects, sets, strict=True))
+            used = [row for row in own if chosen[row.cells["effect"]] == row.cells["stimuli"]]
+            yield {"metric": metric, "stimuli": " + ".join(filter(None, sets))} | _judged(rule, used), used
+
+
+def _judged(rule: Property, rows: Sequence[OutputRow]) -> Cells:
+    found = {test: row for test in rule.tests for row in rows if row.measures(test)}
+    verdict, reason, by_sign = rule.judge({test: row.measured for test, row in found.items()})
+    if any(row.is_outdated for row in found.values()):
+        verdict, reason = "undetermined", OUTDATED
+    first = rule.criteria[0]
+    shown = {column: found[first].cells[column] for column in SHOWN} if first in found else {}
+    named = {"effect": first.effect, "measure": first.measure}
+    return {"verdict": verdict, "reason": reason or None, "by_sign": by_sign} | named | shown
 
 
 def _network(model: Model) -> str | None:

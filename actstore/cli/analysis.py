@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 @click.option("--model", "models", multiple=True, help="A model in the store.  [default: all]")
 @click.option("--stimuli", multiple=True, metavar="SET", help="A set in the store.  [default: all that fit]")
 @options.several("--effect", "effects", help="An effect.  [default: the one after which each set is named]")
-@click.option("--contrast", "contrasts", multiple=True, metavar="FIRST,SECOND", help="Two conditions of your own.")
+@click.option("--contrast", "contrasts", multiple=True, metavar="[COLUMN=]A,B", help="Two conditions of your own.")
+@click.option("--by", metavar="COLUMN", help="Split the contrast, or else the pairs' distances, by this factor.")
 @options.metrics
 @options.extracted_layers
 @click.option("--force", is_flag=True, help="Compute again what is up to date.")
@@ -30,6 +31,7 @@ def analyze(lab: Lab, **settings: Any) -> None:
       actstore analyze
       actstore analyze --effect mirror_confusion --metric cosine
       actstore analyze --stimuli faces --contrast aligned,misaligned
+      actstore analyze --stimuli faces --contrast view=front,side --by size
     """
     lab.analyze(**settings)
 

@@ -78,9 +78,7 @@ device = click.option(
     help="auto takes CUDA if it works.",
 )
 
-model_options = _together(
-    click.option("--model", required=True, help="A torchvision, timm or Hugging Face name, a folder or an .onnx file."),
-    click.option("--weights", metavar="FILE|random:SEED", help="Weights in place of the pretrained ones."),
+_model_settings = _together(
     click.option("--weights-key", metavar="KEY", help="Which network to take, of several in the file."),
     click.option("--as", "alias", metavar="NAME", help="What to call the model in the store."),
     click.option("--size", metavar="N|H,W", callback=numbers, help="The input, in pixels.  [default: the model's]"),
@@ -99,3 +97,26 @@ model_options = _together(
     click.option("--dtype", type=click.Choice(["float32", "float16"]), help="Stored precision.  [default: float32]"),
     click.option("--output", metavar="LAYER", help="Where verdicts are taken.  [default: what the model returns]"),
 )
+
+
+def _models(*, multiple: bool) -> Callable[[Command], Command]:
+    more = " May be repeated." * multiple
+    return _together(
+        click.option(
+            "--model",
+            required=True,
+            multiple=multiple,
+            help=f"A torchvision, timm or Hugging Face name, a folder or an .onnx file.{more}",
+        ),
+        click.option(
+            "--weights",
+            multiple=multiple,
+            metavar="FILE|random:SEED",
+            help=f"Weights in place of the pretrained ones.{more}",
+        ),
+        click.option("--step", type=float, multiple=multiple, help=f"A checkpoint's number, such as its epoch.{more}"),
+        _model_settings,
+    )
+
+
+model_options, several_models = _models(multiple=False), _models(multiple=True)

@@ -61,13 +61,22 @@ def _recorded(store: Store, name: str, request: Request) -> Model | None:
 
 class Job:
     def __init__(
-        self, store: Store, name: str, request: Request, engine: Engine, device: str, batch_size: int | None
+        self,
+        store: Store,
+        name: str,
+        request: Request,
+        engine: Engine,
+        device: str,
+        batch_size: int | None,
+        *,
+        temporary: bool = False,
     ) -> None:
         if batch_size is not None and batch_size < 1:
             raise ActstoreError("--batch-size must be at least 1.")
         self.store, self.name, self.request, self.engine, self.batch_size = store, name, request, engine, batch_size
         # A cluster's workers may have GPUs that this machine lacks.
         self.device = device if engine.scheduler else choose_device(device)
+        self.temporary = temporary
         self._layers_to_run: set[str] = set()
         self._local: Pipeline | None = None
         # Whether the name is that of another model, which has been removed.
@@ -108,7 +117,7 @@ class Job:
                 layers = model.in_order([*layers, model.output])
             if not self._takes_name:
                 catalogue.check_model_name(self.store, model)
-            return layers, [make_plan(self.store, model, stimuli, layers) for stimuli in sets]
+            return layers, [make_plan(self.store, model, stimuli, layers, temporary=self.temporary) for stimuli in sets]
 
         if known := _recorded(self.store, self.name, self.request):
             layers, plans = plan_with(known)
@@ -188,10 +197,10 @@ class Job:
         store, model = self.store, self.model
         with self._lock(stimuli.name):
             started = now()
-            plan = make_plan(store, model, stimuli, layers)
+            plan = make_plan(store, model, stimuli, layers, temporary=self.temporary)
             after, before = plan.extraction, store.extraction(model.name, stimuli.name)
             catalogue.enter(store, model, plan.stimuli)
-            store.save(replace(before, rows=after.rows, pending=after.layers, signature=after.signature))
+            store.save(replace(after, layers=before.layers, stored=before.stored, pending=after.layers))
             names = {digest: file for file, digest in reversed(plan.stimuli.images.items())}
             labels = [names.get(digest or "", "") for digest in after.rows]
             axes = {array: model.layer(array.name).axes for array in plan.arrays}

@@ -76,7 +76,7 @@ class Plan:
         return counts
 
 
-def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence[str]) -> Plan:
+def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence[str], *, temporary: bool) -> Plan:
     """Plan for `layers` and for those extracted before, so that every layer covers every image."""
     record = record_of(stimuli)
     before = store.extraction(model.name, stimuli.name)
@@ -87,7 +87,8 @@ def make_plan(store: Store, model: Model, stimuli: StimulusSet, layers: Sequence
         if model.recipe(layer, stored) is None:
             stored.add(layer)
     after = replace(before, rows=_place(before.rows, images), layers=wanted, stored=model.in_order(stored), pending=[])
-    after = replace(after, signature=model.guarantee)
+    temporary = temporary and (before.temporary or not (before.stored or before.pending))
+    after = replace(after, signature=model.guarantee, temporary=temporary)
 
     rows = [TaggedRow(number, digest) for number, digest in enumerate(after.rows) if digest]
     arrays = [layer_array(store, model, stimuli.name, layer) for layer in after.stored]

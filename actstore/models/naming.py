@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +42,18 @@ def resolve(store: Store, model: Any, options: ModelOptions) -> tuple[str, Reque
         earlier, request = request.transform, _with_transform(request, transform, sized=bool(options.get("size")))
         name += f":transform={request.transform['digest'][:8]}" if request.transform and not earlier else ""
     name = options.get("alias") or name
-    request = replace(request, output=options.get("output") or request.output)
     if (recorded := store.request(name)) and recorded["source"] == request.source:
-        # A name stays with its revision of a hub model, and with the output that was chosen for it.
+        # A name stays with its revision of a hub model, and with what was said of it.
         revision = request.revision if request.is_folder else recorded.get("revision")
-        request = replace(request, revision=revision, output=options.get("output") or recorded.get("output"))
-    return name, request
+        request = replace(request, revision=revision, output=recorded.get("output"), step=recorded.get("step"))
+    step = request.step if (step := options.get("step")) is None else _tidy("step", step)
+    return name, replace(request, output=options.get("output") or request.output, step=step)
 
 
 def _tidy(option: str, value: Any) -> Any:
     """One spelling for each setting: a square's size is its side, and a mean has three numbers."""
     if value is None or option not in ("size", "mean", "std"):
-        return value
+        return float(value) if option == "step" and isinstance(value, Real) else value
     try:
         numbers = [float(number) for number in (value if isinstance(value, list | tuple) else _listed(value))]
         sides = [int(number) for number in numbers] if option == "size" else numbers
@@ -84,6 +85,8 @@ def _base(store: Store, model: Any) -> tuple[str, Request]:
         # Format 1 recorded a folder as it was typed, and nothing of its files.
         is_folder = not request.is_onnx and (_is_folder(request.source) or PATH.match(request.source))
         return name, _in_folder(request) if is_folder and not request.revision else request
+    if untrained := re.fullmatch(r"(.+):(random:\d+)", name):  # as the store would name it
+        return name, with_weights(_base(store, untrained[1])[1], untrained[2])[1]
     if Request(name).is_onnx:
         from actstore.models.onnx_files import onnx_digest
 
@@ -109,12 +112,12 @@ def with_weights(request: Request, weights: str) -> tuple[str, Request]:
     if request.is_onnx or request.source == MODULE:
         raise ActstoreError("An .onnx file or a module brings its own weights. Leave out --weights.")
     if re.match(r"random(:|$)", weights):
-        request = replace(request, weights=weights, content=None, weights_key=None)
+        request = replace(request, weights=weights, content=None, weights_key=None, step=None)
         if request.seed is None:
             raise ActstoreError(f"--weights {weights} needs a seed that is a whole number, as in random:0.")
         return weights, request
     path = _file(weights, "weights")
-    return path.stem, replace(request, weights=str(path), content=file_digest(path), weights_key=None)
+    return path.stem, replace(request, weights=str(path), content=file_digest(path), weights_key=None, step=None)
 
 
 def _with_transform(request: Request, transform: Any, *, sized: bool) -> Request:

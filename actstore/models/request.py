@@ -42,6 +42,7 @@ class ModelOptions(TypedDict, total=False):
     pool: str | None
     dtype: str | None
     output: str | None
+    step: float | None
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Request:
     pool: str | None = None
     dtype: str | None = None
     output: str | None = None
+    # A checkpoint's number, such as its epoch.
+    step: float | None = None
     # The user's own objects, which no record can hold: the module, and the transform.
     module: Any = field(default=None, compare=False, repr=False)
     function: Any = field(default=None, compare=False, repr=False)
@@ -79,6 +82,8 @@ class Request:
             raise ActstoreError("--mean and --std take one number, or three: red, green and blue.")
         if not all(map(math.isfinite, self.mean or [])) or not all(0 < value < math.inf for value in self.std or []):
             raise ActstoreError("--mean must be finite, and --std above 0.")
+        if self.step is not None and not (isinstance(self.step, int | float) and math.isfinite(self.step)):
+            raise ActstoreError(f"--step takes a number, such as the epoch, not {self.step!r}.")
         if self.weights_key and not self.checkpoint:
             raise ActstoreError("--weights-key chooses within a checkpoint. Give one with --weights FILE.")
         if self.transform and self.fit:

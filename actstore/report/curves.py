@@ -12,7 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from actstore.analysis.properties import Criterion
+from actstore.analysis.properties import Criterion, Measured
 from actstore.analysis.registry import properties
 from actstore.report.style import BRAIN, COLOURS, CONTROL, REGION, panels, plain, styled
 
@@ -143,7 +143,7 @@ def _draw_references(axes: Sequence[Axes], rows: pd.DataFrame) -> Legend:
     heights = np.linspace(*_share_range(axes), 1000)
     criteria = {test.measure: test for row in properties().values() for test in row.criteria if test.effect == effect}
     criterion = criteria.get(measure, Criterion(effect, measure))
-    inside = heights[[criterion.is_met(height) for height in heights]]
+    inside = heights[[criterion.outcome(Measured(height, height, height))[0] == "yes" for height in heights]]
     name = "human-like" if criteria else "above 0"
     for panel in axes if len(inside) else ():
         legend[name] = panel.axhspan(inside[0], inside[-1], color=REGION, linewidth=0, zorder=0)

@@ -3,69 +3,57 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from actstore.analysis.properties import Criterion, Property
+from actstore.analysis.properties import Criterion, Measured
 from actstore.analysis.registry import properties
+from actstore.analysis.verdicts import OUTDATED
 from actstore.report import queries
 
-# A set that is balanced in its pixels gives 0 at the input, but for rounding.
-ROUNDING = 1e-9
 MOST_SPANS = 3
 
 
 class Depth(NamedTuple):
-    """`state` is clear (the whole 95% interval meets the rule), shown (the value does), absent or undefined."""
+    """`state` is the verdict's rule applied to one layer: yes, no or undetermined."""
 
     label: str
     state: str
 
     @property
     def shows(self) -> bool:
-        return self.state in ("clear", "shown")
+        return self.state == "yes"
 
 
 def verdicts_with_depths(connection: DuckDBPyConnection, models: queries.Models, metric: str | None) -> pd.DataFrame:
     """`verdict_table` under one metric, with the column `depths`: a Depth for each layer.
 
-    The verdicts of a study that is no longer installed have none, since its rules are unknown.
+    The verdicts of a study that is no longer installed have none, nor do those on the intervals of store format 1.
     """
     results = defaultdict(list)
     for row in queries.effect_curves(connection, models=models, metric=metric).itertuples():
         results[row.model, row.stimuli, row.effect, row.measure].append(row)
 
     def depths(verdict: Any) -> list[Depth]:
-        if (rule := properties().get(verdict.property)) is None:
+        if (
+            (rule := properties().get(verdict.property)) is None
+            or pd.isna(verdict.by_sign)
+            or verdict.reason == OUTDATED
+        ):
             return []
-        by_depth: dict[tuple[int, str], dict[Criterion, Any]] = defaultdict(dict)
+        by_depth: dict[tuple[int, str], dict[Criterion, Measured]] = defaultdict(dict)
         for test in rule.tests:
             for stimuli in {verdict.stimuli, *verdict.stimuli.split(" + ")}:
                 for row in results[verdict.model, stimuli, test.effect, test.measure]:
-                    by_depth[row.depth, row.label][test] = row
-        return [Depth(label, _state(rule, rows)) for (_, label), rows in sorted(by_depth.items())]
+                    by_depth[row.depth, row.label][test] = Measured(row.value, row.ci_low, row.ci_high)
+        return [Depth(label, rule.judge(rows).verdict) for (_, label), rows in sorted(by_depth.items())]
 
     verdicts = queries.verdict_table(connection, models, metric)
     return verdicts.assign(depths=pd.Series([depths(row) for row in verdicts.itertuples()], dtype=object))
-
-
-def _state(rule: Property, rows: Mapping[Criterion, Any]) -> str:
-    def verdict(column: str) -> str:
-        return rule.verdict({test: _cell(row, "value" if test == rule.given else column) for test, row in rows.items()})
-
-    if (by_value := verdict("value")) != "yes":
-        return "absent" if by_value == "no" else "undefined"
-    return "clear" if verdict("ci_low") == verdict("ci_high") == "yes" else "shown"
-
-
-def _cell(row: Any, column: str) -> float:
-    """Without rounding error, except at the output, where the strip must agree with the stored verdict."""
-    value = getattr(row, column)
-    return 0.0 if abs(value) <= ROUNDING and not row.is_output else value
 
 
 def in_words(depths: Sequence[Depth]) -> str:

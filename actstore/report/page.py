@@ -22,6 +22,8 @@ from actstore.store.root import Store
 
 SECTIONS = {
     "verdicts": "Verdicts",
+    "ranking": "Which model is most like us?",
+    "checkpoints": "Checkpoints",
     "robustness": "Does the metric matter?",
     "effects": "Effects through depth",
     "matrices": "Dissimilarity matrices",

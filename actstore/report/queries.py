@@ -24,7 +24,10 @@ class FineTuningKey(NamedTuple):
 
 
 OF_STUDY = "model = $model and stimuli = $stimuli and pretrained = $pretrained"
+RELIABLE = 0.05
 OF_MODELS = "($models::varchar[] is null or list_contains($models, model))"
+# Trained models first, and the checkpoints of one network by their step.
+MODEL_ORDER = "untrained, if(step is null, model, source), step, model"
 OF_METRIC = "coalesce(metric = $metric::varchar, true)"
 # Every layer, with what an axis needs. Models with the same layers have the same `architecture`.
 LAYERS = """(
@@ -58,20 +61,47 @@ def _through_depth(connection: Connection, table: str, where: str, curve: str, *
 def model_table(connection: Connection, models: Models = None) -> pd.DataFrame:
     """The columns of `models`, and `untrained`. Trained models come first."""
     query = f"select *, starts_with(weights, 'random:') as untrained from models where {OF_MODELS}"
-    return _ask(connection, f"{query} order by untrained, model", models=models)
+    return _ask(connection, f"{query} order by {MODEL_ORDER}", models=models)
 
 
 def verdict_table(connection: Connection, models: Models = None, metric: str | None = None) -> pd.DataFrame:
-    """The columns of `verdicts`, `untrained`, and `brain`: the brain's value of the deciding measure."""
+    """The columns of `verdicts`, `untrained`, `source`, `step`, and `brain`: the brain's value of the measure."""
     query = f"""
-        select verdicts.*, brain, starts_with(weights, 'random:') as untrained
+        select verdicts.*, source, step, brain, starts_with(weights, 'random:') as untrained
         from verdicts join models using (model)
         left join (select effect, measure, value as brain from published where subject = 'brain')
             using (effect, measure)
         where {OF_MODELS} and {OF_METRIC}
-        order by battery = 'own', contains(battery, 'quick'), battery, place, untrained, model, stimuli, metric
+        order by battery = 'own', contains(battery, 'quick'), battery, place, {MODEL_ORDER}, stimuli, metric
     """
     return _ask(connection, query, models=models, metric=metric)
+
+
+def likeness_table(connection: Connection, models: Models = None, metric: str | None = None) -> pd.DataFrame:
+    """The columns of `likeness`, `source`, `step`, `untrained`, and `above`: the models that it reliably exceeds."""
+    query = f"""
+        select own.*, source, step, starts_with(weights, 'random:') as untrained, array(
+            select model_b from differences as other
+            where analysis = 'likeness' and (data, stimuli, model_a) = (study, battery, own.model)
+                and other.metric is not distinct from own.metric and p_corrected < {RELIABLE}
+                and ($models::varchar[] is null or list_contains($models, model_b))
+            order by other.value
+        ) as above
+        from likeness as own join models using (model) where {OF_MODELS} and {OF_METRIC}
+        order by battery = 'own', contains(battery, 'quick'), battery, study, metric, value desc, model
+    """
+    return _ask(connection, query, models=models, metric=metric)
+
+
+def likeness_differences(connection: Connection, models: Models = None, metric: str | None = None) -> pd.DataFrame:
+    """The rows of `differences` in likeness between these models."""
+    among = "($models::varchar[] is null or list_has_all($models, [model_a, model_b]))"
+    return _ask(
+        connection,
+        f"from differences where analysis = 'likeness' and {among} and {OF_METRIC}",
+        models=models,
+        metric=metric,
+    )
 
 
 def metric_names(connection: Connection, models: Models = None) -> list[str]:

@@ -13,6 +13,7 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from actstore.analysis import registry
+from actstore.analysis.designs import question_of
 from actstore.console import say
 from actstore.errors import ActstoreError, DamagedDataError
 from actstore.report import queries
@@ -22,6 +23,7 @@ from actstore.report.examples import Pictures, by_class, examples, spread
 from actstore.report.gallery import Exhibit, Gallery
 from actstore.report.heatmaps import cka_figure, matrix_figure
 from actstore.report.learning import overlay_figure, study_figure
+from actstore.report.ranking import checkpoint_figure, likeness_figure
 from actstore.stimuli.set_name import SetName
 from actstore.store.root import Store
 from actstore.training.maps import gradcam_overlays
@@ -79,8 +81,33 @@ class Sections:
                     | {"rule": rule, "effect": rule.criteria[0].effect if rule else cells["effect"].iloc[0]}
                     | self._caveats(stimuli)
                 )
-            in_paper = found.sort_values(["untrained", "model"]).groupby("model", sort=False)["paper"].count()
+            models = queries.model_table(self.connection, list(found["model"].unique()))["model"]
+            in_paper = found.groupby("model")["paper"].count()[models]
             yield {"name": battery, "rows": rows, "in_paper": in_paper.to_dict()}
+
+    def ranking(self) -> Iterator[Entry]:
+        table = queries.likeness_table(self.connection, self.models, self.metric)
+        differences = queries.likeness_differences(self.connection, self.models, self.metric)
+        for (study, battery), rows in table.groupby(["study", "battery"], sort=False):
+            own = differences[(differences["data"] == study) & (differences["stimuli"] == battery)]
+            subject = ("likeness", study, battery, self.metric or "")
+            yield records(rows)[0] | {
+                "rows": [row | {"above": list(row["above"])} for row in records(rows)],
+                "differences": records(own),
+                "quick": "quick" in battery,
+                "figure": self.gallery.add(likeness_figure(rows), *subject) if len(rows) > 1 else None,
+            }
+
+    def checkpoints(self) -> Iterator[Entry]:
+        """For each network that has several models with a step."""
+        verdicts = queries.verdict_table(self.connection, self.models, self.metric).dropna(subset="step")
+        likeness = queries.likeness_table(self.connection, self.models, self.metric)
+        for (source, battery), rows in verdicts.groupby(["source", "battery"], sort=False):
+            if rows["step"].nunique() > 1:
+                own = likeness[likeness["model"].isin(rows["model"]) & (likeness["battery"] == battery)]
+                drawn = checkpoint_figure(rows, own[own["study"] == own["study"].min()])
+                figure = self.gallery.add(drawn, "checkpoints", source, battery, self.metric or "")
+                yield {"source": source, "battery": battery, "count": rows["model"].nunique(), "figure": figure}
 
     def robustness(self) -> Iterator[Entry]:
         """For each battery that has several metrics, the verdicts that rest on a distance."""
@@ -201,7 +228,4 @@ class Sections:
 
 
 def _question(effect: str) -> str:
-    if known := registry.effects().get(effect):
-        return known.question
-    conditions = effect.split("_vs_")
-    return registry.contrast(",".join(conditions)).question if len(conditions) == 2 and all(conditions) else ""
+    return known.question if (known := registry.effects().get(effect)) else question_of(effect)

@@ -83,8 +83,9 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
     """Answer requests until interrupted. `announce` is given the address once it can be reached."""
     check_address(host, token)
     lab.store.require()
+    app, listener = create_app(lab, limits, token), listen(host, port)
     config = uvicorn.Config(
-        create_app(lab, limits, token),
+        listener.watching(app),
         http="h11",  # httptools would read headers of any length
         h11_max_incomplete_event_size=REQUEST_BYTES,
         loop="asyncio",  # unlike uvloop, it lets the readers work while it sends
@@ -96,7 +97,7 @@ def serve(lab: Lab, host: str, port: int, token: str | None, limits: Limits, ann
         access_log=False,
         log_level="warning",
     )
-    with listen(host, port) as listener:
+    with listener:
         reuse_memory()
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])

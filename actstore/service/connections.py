@@ -4,6 +4,8 @@ import asyncio
 import socket
 import sys
 from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -15,7 +17,51 @@ from actstore.service.limits import REQUEST_BYTES, STALLED_SECONDS
 SEND_BYTES = 1 << 18
 
 
-def listen(host: str, port: int) -> socket.socket:
+class Listener(socket.socket):
+    """A listening socket that ends a connection on which no request comes, for which uvicorn would wait for ever.
+
+    Windows' event loop accepts connections without calling `accept`, so there it ends none.
+    """
+
+    def __init__(self, bound: socket.socket) -> None:
+        super().__init__(fileno=bound.detach())
+        self._connections: WeakValueDictionary[object, socket.socket] = WeakValueDictionary()
+        self._deadlines: dict[object, asyncio.TimerHandle] = {}
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        self._connections[address[:2]] = connection
+        self._await_request(address[:2])
+        return connection, address
+
+    def watching(self, app: ASGIApp) -> ASGIApp:
+        """The app, which now tells this socket when a request has come and when it has been answered."""
+
+        async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+            client = tuple(scope.get("client") or ())
+            self._cancel_deadline(client)
+            try:
+                await app(scope, receive, send)
+            finally:
+                self._await_request(client)
+
+        return watched
+
+    def _await_request(self, client: object) -> None:
+        self._cancel_deadline(client)
+        self._deadlines[client] = asyncio.get_running_loop().call_later(STALLED_SECONDS, self._end, client)
+
+    def _cancel_deadline(self, client: object) -> None:
+        if deadline := self._deadlines.pop(client, None):
+            deadline.cancel()
+
+    def _end(self, client: object) -> None:
+        del self._deadlines[client]
+        with suppress(KeyError, OSError):  # it has closed already
+            self._connections[client].shutdown(socket.SHUT_RD)  # uvicorn takes this for the client's goodbye
+
+
+def listen(host: str, port: int) -> Listener:
     """Connections inherit the options that are set here."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -27,7 +73,7 @@ def listen(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if sys.platform == "linux":  # and that of a client that takes no more bytes, for which uvicorn would wait
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_SECONDS * 1000)
-    return listener
+    return Listener(listener)
 
 
 class _StalledError(Exception):

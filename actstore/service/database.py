@@ -14,7 +14,7 @@ from actstore.store.large_tables import datasets
 from actstore.store.results import snapshot, sql_errors_explained
 from actstore.store.root import Store
 from actstore.store.sources import Watch
-from actstore.store.tables import literal
+from actstore.store.tables import complete, literal
 
 # In this order, since the later settings forbid the earlier ones. An attached file stays readable.
 LOCK_DOWN = """
@@ -66,6 +66,7 @@ class Database:
             connection, self._large = found.connection, datasets(found.files)
             for table in self._large:
                 connection.execute(f"drop view {table}")
+                complete(connection, table, None)  # for its comments: each cursor has the rows in front of it
             ((path,),) = connection.execute("select current_setting('search_path')").fetchall()
             # DuckDB counts only part of what it uses; the supervisor watches the whole process.
             connection.execute(LOCK_DOWN.format(memory=self._limits.memory // 2))

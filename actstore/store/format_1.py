@@ -62,7 +62,7 @@ class _Reader:
     def effects(self) -> Iterator[Result]:
         runs = {row["fingerprint"] for row in self.rows("select fingerprint from results.runs")}
         for keys in self.rows("select distinct model, stimuli, effect, metric from results.effects"):
-            inputs = self.inputs(keys, [ALL_FACTORS]) | {Input("methods", "effects"): "1"}
+            inputs = self.inputs(keys, [ALL_FACTORS])
             if (model := self.model(keys["model"])) and (stimuli := self.set(keys["stimuli"])):
                 read = fingerprint(model.identity, stimuli.fingerprint)
                 if fingerprint(read, keys["effect"], "1", keys["metric"], "1" if keys["metric"] else "") not in runs:
@@ -72,7 +72,7 @@ class _Reader:
     def verdicts(self) -> Iterator[Result]:
         for keys in self.rows("select distinct model, battery, property, metric, stimuli from results.verdicts"):
             sets = (self.inputs(keys | {"stimuli": name}, [ALL_FACTORS]) for name in self._sets_in(keys["stimuli"]))
-            inputs = reduce(or_, sets) | {Input("methods", "effects"): "1"}
+            inputs = reduce(or_, sets)
             yield Result("verdict", keys, inputs | (of_output(model) if (model := self.model(keys["model"])) else {}))
 
     def _sets_in(self, joined: str) -> list[str]:

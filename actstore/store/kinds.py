@@ -11,6 +11,7 @@ class Kind(NamedTuple):
     large: whether its table is kept in Parquet files, one a result, and not in the database.
     arrays: the folder of its arrays, if it has any, and the keys that lead to them from there.
     costly: whether its rows stay in the database, hidden, while they are stale.
+    derived: whether it follows from other results alone, so that nothing is lost with it.
     """
 
     tables: tuple[str, ...]
@@ -19,14 +20,17 @@ class Kind(NamedTuple):
     large: bool = False
     arrays: tuple[str, ...] = ()
     costly: bool = False
+    derived: bool = False
 
 
 FINETUNE_TABLES = ("studies", "epochs", "predictions", "summary", "confusion", "classes", "confound")
 
 KINDS = {
-    "effect": Kind(("effects", "effect_items", "runs"), "analyze"),
-    "verdict": Kind(("verdicts",), "analyze"),
-    "published": Kind(("published",), "analyze", models=()),
+    "effect": Kind(("effects", "effect_items", "effect_groups", "runs"), "analyze"),
+    "verdict": Kind(("verdicts",), "analyze", derived=True),
+    "published": Kind(("published",), "analyze", models=(), derived=True),
+    "likeness": Kind(("likeness",), "analyze", models=(), derived=True),
+    "likeness difference": Kind(("differences",), "analyze", models=(), derived=True),
     "matrix": Kind(
         ("distances",), "distances", large=True, arrays=("distances", "model", "stimuli", "metric", "layer")
     ),

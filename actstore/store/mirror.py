@@ -75,6 +75,7 @@ def _list_model(tables: Tables, model: Model) -> None:
         "pool": model.request["pool"],
         "dtype": model.dtype,
         "identity": model.identity,
+        "step": model.request.get("step"),
     }
     layers = [
         {

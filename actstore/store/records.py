@@ -224,6 +224,8 @@ class Extraction:
     stored: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     signature: str = ""
+    # Whether all its arrays were made by `run --keep matrices`, which may therefore delete them.
+    temporary: bool = False
 
     @classmethod
     def from_json(cls, fields: Json) -> Extraction:

@@ -155,7 +155,7 @@ class Update(Tables):
 
     def _withdraw(self, stale: Sequence[Result], causes: Sequence[Input]) -> None:
         """Their rows are saved first, since the activations that gave them may be gone."""
-        if measured := [it for it in stale if it.kind not in ("verdict", "published")]:
+        if measured := [it for it in stale if not KINDS[it.kind].derived]:
             folder = self.store.folder("withdrawn", f"{now():%Y%m%d-%H%M%S-%f}")
             for table, keys in keys_by_table(measured).items():
                 if table not in LARGE_TABLES:

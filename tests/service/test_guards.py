@@ -177,6 +177,15 @@ def test_a_client_that_stalls_in_its_statement_is_dropped(impatient):
         assert answer.read().startswith(b"HTTP/1.1 408")  # read() returns once the service has closed it
 
 
+@pytest.mark.parametrize("answered_first", [False, True])
+@pytest.mark.parametrize("sent", [b"", b"GET /api/models HTTP/1.1\r\nHost: loc"])
+def test_a_client_that_never_finishes_its_headers_is_dropped(impatient, answered_first, sent):
+    with sending(impatient, b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n" * answered_first) as connection:
+        assert not answered_first or connection.recv(10_000).startswith(b"HTTP/1.1 200")
+        connection.sendall(sent)
+        assert connection.recv(1) == b""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the answer is given up, but the connection stays")
 def test_a_client_that_stops_reading_is_dropped(impatient):
     service = psutil.Process(impatient.process.pid)
@@ -192,7 +201,7 @@ def test_an_unread_answer_is_given_up_without_help_from_the_system(filled, servi
         "import socket\n"
         "from actstore.service import app, connections\n"
         "connections.STALLED_SECONDS = 1\n"
-        "app.listen = lambda host, port: socket.create_server((host, port))"
+        "app.listen = lambda host, port: connections.Listener(socket.create_server((host, port)))"
     )
     with serving(filled, "--plugin", plugin) as server, sending(server, LARGE_SLICE) as connection:
         assert any("without completing response" in line for line in server.process.stderr)

@@ -82,13 +82,15 @@ function verdictTable(cells, chosen) {
   const head = el("tr", {}, el("th"), models.map((model) => el("th", { scope: "col" }, model)));
   return [
     el("div.scroll", {}, el("table.verdicts", {}, el("thead", {}, head), el("tbody", {}, rows))),
-    el("p.note", {}, "✓ present, ✗ absent, ? undetermined, with the deciding value and its 95% interval. ",
-      cells.some(differs) && "* Differs from Jacob et al. (2021)."),
+    el("p.note", {}, "✓ present, ✗ absent, ? undetermined, by whether every measure's 95% interval lies above a tenth of the brain's value. ",
+      "The first measure is shown; point at a cell for the reason. ",
+      cells.some(differs) && "* By its sign alone, which is the paper's rule, it differs from the paper."),
   ];
 }
 
 function differs(cell) {
-  return Boolean(cell.paper) && cell.verdict !== "undetermined" && cell.paper !== cell.verdict;
+  const sign = cell.by_sign ?? cell.verdict;
+  return Boolean(cell.paper) && sign !== "undetermined" && cell.paper !== sign;
 }
 
 function verdictButton(cell, chosen) {
@@ -98,6 +100,9 @@ function verdictButton(cell, chosen) {
     go({ effect, model, stimuli: pick(sets, ...setsOf(cell)), measure: cell.measure, layer: null, of: null });
   };
   const about = [`${verdict}: ${effect} ${cell.measure} at ${cell.layer}`];
+  if (cell.reason) about.push(cell.reason);
+  if (cell.p_corrected !== null) about.push(`p corrected for layers: ${cell.p_corrected.toPrecision(2)}; n: ${cell.n}`);
+  about.push(cell.by_sign ? `by sign: ${cell.by_sign}` : "by sign alone: run actstore analyze");
   if (cell.brain !== null) about.push(`brain: ${cell.brain}`);
   if (cell.paper) about.push(`paper: ${cell.paper}`);
   const ariaPressed = effect === chosen.effect && setsOf(cell).includes(chosen.stimuli) && chosen.model.includes(model);

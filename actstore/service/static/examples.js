@@ -1,9 +1,13 @@
 // Worked examples for the SQL console.
 
 export const EXAMPLES = {
-  "Which properties does each model show?": `select model, battery, metric, property, verdict, value, paper
+  "Which properties does each model show?": `select model, battery, metric, property, verdict, reason, value, by_sign, paper
 from verdicts
 order by model, battery, place, metric`,
+
+  "Which model is most like the brain?": `select battery, metric, model, value, ci_low, ci_high, properties
+from likeness
+order by battery, metric, value desc`,
 
   "Mirror confusion through depth": `select model, stimuli, coalesce(label, layer) as layer, value, ci_low, ci_high
 from effects join layers using (model, layer, depth)

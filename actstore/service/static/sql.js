@@ -7,9 +7,12 @@ import { note } from "./state.js";
 
 const ROWS_SHOWN = 500;
 const SCHEMA = `
-  select table_name, t.comment as about, column_name, data_type, c.comment
-  from duckdb_tables() as t join duckdb_columns() as c using (database_name, schema_name, table_name)
-  where database_name = current_database() order by table_name, column_index`;
+  select table_name, about, column_name, data_type, comment from duckdb_columns() join (
+    select database_name, table_name, comment as about from duckdb_tables()
+    union all select database_name, view_name, comment from duckdb_views() where not internal
+  ) using (database_name, table_name)
+  qualify rank() over (partition by table_name order by database_name) = 1 -- one in memory hides its stored namesake
+  order by table_name, column_index`;
 
 export function sql(node) {
   const editor = el("textarea", { ariaLabel: "SQL", spellcheck: false, rows: 9 });

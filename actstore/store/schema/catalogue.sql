@@ -3,11 +3,12 @@ create table models (
     model varchar,       -- The model's name in this store
     source varchar,      -- The architecture, hub name or file that it was built from
     weights varchar,     -- pretrained, random:SEED, or the file that was loaded
-    output varchar,      -- The layer at which verdicts are taken: the logits, or the last layer
+    output varchar,      -- The layer at which verdicts are taken: what the model returns; NULL if that is not clear
     preprocessing json,  -- Size, fit, background, mean, deviation and channel order
     pool varchar,        -- mean or cls if layers were pooled before storing, else NULL
     dtype varchar,       -- The precision of the stored values
-    identity varchar     -- Digest of the weights, preprocessing, pooling and precision
+    identity varchar,    -- Digest of what the network computes, the preprocessing, pooling and precision
+    step double          -- The number that a checkpoint was given, such as its epoch
 );
 
 -- Every layer of each model, extracted or not.

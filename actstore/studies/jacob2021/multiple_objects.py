@@ -129,12 +129,18 @@ MULTIPLE_OBJECTS = Experiment(
 )
 
 
+def _answers_differ(correlations: np.ndarray) -> np.ndarray:
+    return (correlations < SAME_FOR_ALL_IMAGES).astype(float)
+
+
 PROPERTY = Property(
     "Multiple objects",
     [
-        Criterion("multiple_objects", "pair_slope", _nearer_mean_than_sum(2)),
-        Criterion("multiple_objects", "triplet_slope", _nearer_mean_than_sum(3)),
-        Criterion("multiple_objects", "image_correlation", lambda r: SAME_FOR_ALL_IMAGES - r),
+        Criterion("multiple_objects", "pair_slope", _nearer_mean_than_sum(2), lambda slope: (1 - slope) / (1 - 1 / 2)),
+        Criterion(
+            "multiple_objects", "triplet_slope", _nearer_mean_than_sum(3), lambda slope: (1 - slope) / (1 - 1 / 3)
+        ),
+        Criterion("multiple_objects", "image_correlation", lambda r: SAME_FOR_ALL_IMAGES - r, _answers_differ),
     ],
     place=4,
     found_in=TRAINED,

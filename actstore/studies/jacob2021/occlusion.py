@@ -121,5 +121,7 @@ DEPTH_ORDER = Experiment(
 )
 
 
-OCCLUSION_PROPERTY = Property("Occlusion", [Criterion("occlusion"), Criterion("occlusion", "equal_motion")], place=10)
+OCCLUSION_PROPERTY = Property(
+    "Occlusion", [Criterion("occlusion"), Criterion("occlusion", "equal_motion", in_paper=False)], place=10
+)
 DEPTH_ORDER_PROPERTY = Property("Depth ordering", [Criterion("depth_order")], place=11)
