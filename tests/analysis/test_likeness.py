@@ -37,6 +37,7 @@ def test_a_threshold_of_ones_own_and_a_precondition():
     intervals = {"yes": (0.9, 0.8, 0.94), "undetermined": (0.9, 0.8, 0.96), "no": (0.97, 0.96, 0.98)}
     assert [row.judge({below: Measured(*it), given: CLEAR}).verdict for it in intervals.values()] == list(intervals)
     assert row.judge({below: CLEAR, given: Measured(0)}) == ("undetermined", "hits is not above 0", "undetermined")
+    assert row.judge({below: CLEAR}) == ("undetermined", "hits is missing", "undetermined")
 
 
 def test_holms_correction():

@@ -59,11 +59,10 @@ def test_the_manuals_study_gives_stimuli_effects_verdicts_and_report_text(lab, s
     assert [holding.stimuli for holding in lab.info()] == ["builtin:configural"]
     at_input, at_output = (row[-1] for row in lab.sql(RESULTS).fetchall())
     assert at_input == pytest.approx(0, abs=0.01)  # equal but for the resizing
-    verdict = "yes" if at_output > 0 else "no"
-    assert lab.sql("select property, verdict, n from verdicts join effects using (layer)").fetchall() == [
-        ("Configural superiority", verdict, 30)
-    ]
-    assert out.splitlines()[1].split()[:4] == ["Configural", "superiority", verdict, f"{at_output:+.3f}"]
+    ((name, verdict, n, low, high),) = lab.sql("select property, verdict, n, ci_low, ci_high from verdicts").fetchall()
+    assert (name, n) == ("Configural superiority", 30)
+    assert verdict == ("yes" if low > 0 else "no" if high < 0 else "undetermined")
+    assert out.splitlines()[1].split()[:5] == ["Configural", "superiority", verdict, "configural", f"{at_output:+.3f}"]
     page = (lab.store.path / "report.html").read_text(encoding="utf-8")
     for text in ("The properties of our Gestalt study", "how the brackets are grouped", "less alike", "one typeface"):
         assert text in page

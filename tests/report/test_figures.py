@@ -54,7 +54,7 @@ def test_an_effect_is_drawn_with_its_band_its_control_the_brain_and_the_region(m
     np.testing.assert_array_equal(control.get_ydata(), mirror["value"][mirror["model"] == "control"])
     assert set(panel.collections[0].get_paths()[0].vertices[:, 1]) == {*rows["ci_low"], *rows["ci_high"]}
     assert (control.get_linestyle(), brain.get_ydata()[0]) == ("--", 0.25)
-    assert span_of(panel.patches[0]) == pytest.approx((0, panel.get_ylim()[1]), abs=1e-3)
+    assert span_of(panel.patches[0]) == pytest.approx((0.025, panel.get_ylim()[1]), abs=1e-3)
     assert [label.get_text() for label in panel.get_xticklabels()] == list(rows["layer"])
     assert legend_of(figure) == [awkward, "control (untrained)", "brain", "human-like"]
 

@@ -51,7 +51,13 @@ def test_the_page_is_self_contained_and_its_figures_are_files(filled, page):
     assert not re.search(r"<script|<link|url\(", page)
     assert all(f'id="{anchor}"' in page for anchor in re.findall(r'href="#([^"]*)"', page))
     files = list((filled.store.path / "report-figures").iterdir())
-    assert sorted(file.name.partition("-")[0] for file in files) == ["cka", "distances", *["effect"] * 3, "rsa"]
+    assert sorted(file.name.partition("-")[0] for file in files) == [
+        "cka",
+        "distances",
+        *["effect"] * 3,
+        *["likeness"] * 2,
+        "rsa",
+    ]
     assert {file.read_bytes() for file in files} <= set(sources(page))
 
 
@@ -63,12 +69,12 @@ def test_names_stay_text(page, awkward):
 
 
 def test_every_verdict_is_shown_with_its_value_and_interval(filled, page):
-    rows = filled.sql("select verdict, value, ci_low, ci_high from verdicts where metric = 'euclidean'").fetchall()
+    query = "select verdict, reason, value, ci_low, ci_high, p_corrected, n from verdicts where metric = 'euclidean'"
+    rows = filled.sql(query).fetchall()
     assert len(rows) == 4
-    for verdict, *numbers in rows:
-        assert words("{} {} [{}, {}]".format(verdict, *map(number, numbers))) in words(
-            part(page, "section", "verdicts")
-        )
+    for verdict, reason, *numbers, p, n in rows:
+        cell = "{} {} {} [{}, {}]".format(verdict, reason if verdict == "undetermined" else "", *map(number, numbers))
+        assert words(f"{cell} p {p:.2g}, n {n}") in words(part(page, "section", "verdicts"))
 
 
 def test_numbers_keep_their_sign():
@@ -92,10 +98,11 @@ def test_the_examples_are_the_sets_own_images(filled, page):
 def test_disagreements_with_the_paper_and_between_metrics_are_marked(copy, tmp_path):
     with publish(copy.store) as update:
         update.connection.execute("""
-            update verdicts set paper = 'yes', verdict = if(battery = 'own' and metric = 'euclidean', 'no', 'yes')
+            update verdicts set paper = 'yes', verdict = if(battery = 'own' and metric = 'euclidean', 'no', 'yes');
+            update verdicts set by_sign = verdict
         """)
     page = copy.report(tmp_path / "page.html", models="control", format="svg").read_text(encoding="utf-8")
-    assert part(page, "section", "verdicts").count("<mark>yes</mark>") == 1
+    assert part(page, "section", "verdicts").count("<mark>paper: yes</mark>") == 1
     robustness = part(page, "section", "robustness")
     assert robustness.count("<mark>changes</mark>") == 1
     assert "builtin:quick : 1 of 1 verdicts survive" in words(robustness)
@@ -155,12 +162,12 @@ def test_depths_apply_the_verdicts_rule_to_each_layer(filled):
         assert len(verdicts) == 4
         for row in verdicts.itertuples():
             query = """
-                select layer, case when value < 1e-9 then 'absent' when ci_low > 1e-9 then 'clear' else 'shown' end
-                from effects where model = ? and stimuli = ? and metric = 'euclidean' and layer != 'classifier.3'
+                select layer, case when ci_high < $3 then 'no' when ci_low > $3 then 'yes' else 'undetermined' end
+                from effects where model = $1 and stimuli = $2 and metric = 'euclidean' and layer != 'classifier.3'
                 order by depth
             """
-            assert row.depths == cursor.execute(query, [row.model, row.stimuli]).fetchall()
-            assert row.depths[-1].shows == (row.verdict == "yes")
+            assert row.depths == cursor.execute(query, [row.model, row.stimuli, row.brain / 10]).fetchall()
+            assert row.depths[-1].state == row.verdict
 
 
 @pytest.mark.parametrize(
@@ -168,18 +175,19 @@ def test_depths_apply_the_verdicts_rule_to_each_layer(filled):
     [("---", "0/3"), ("-++-+", "3/5: 1 to 2, 4"), ("+-++-++-+++", "8/11: 2 to 3, 5 to 6, 8 to 10 and others")],
 )
 def test_depths_in_words(pattern, expected):
-    assert in_words([Depth(str(n), "shown" if sign == "+" else "absent") for n, sign in enumerate(pattern)]) == expected
+    assert in_words([Depth(str(n), "yes" if sign == "+" else "no") for n, sign in enumerate(pattern)]) == expected
 
 
 def test_run_prints_its_own_verdicts_and_then_the_path(copy):
     result = cli(copy, "run", "--model", "control", "--stimuli", "flips", "--metric", "cosine")
-    header, row, path = result.stdout.splitlines()
-    ((verdict, value, low, high),) = copy.sql("""
-        select verdict, value, ci_low, ci_high from verdicts
+    header, row, *_, likeness, path = result.stdout.splitlines()
+    ((verdict, value, low, high, p, by_sign),) = copy.sql("""
+        select verdict, value, ci_low, ci_high, p_corrected, by_sign from verdicts
         where (model, battery, metric) = ('control', 'own', 'cosine')
     """).fetchall()
-    assert header.split()[:3] == ["property", "verdict", "value"]
-    assert words(row).startswith(f"Flips {verdict} {value:+.3f} [{low:+.3f}, {high:+.3f}] 0.25")
+    assert header.split()[:4] == ["property", "verdict", "measure", "value"]
+    assert words(row).startswith(f"Flips {verdict} flips {value:+.3f} [{low:+.3f}, {high:+.3f}] {p:.1g} 0.25 {by_sign}")
+    assert likeness.split()[:2] == ["control", f"{max(0, value / 0.25):.3f}"]
     assert path == str(copy.store.path / "report.html")
 
 

@@ -21,11 +21,12 @@ def nets():
 
 @pytest.fixture
 def flips(tmp_path):
-    """The vertical pairs are the more alike, by less in the later items."""
+    """The vertical pairs are a little the more alike, by less in the later items."""
     folder = write_contrast(tmp_path / "flips", 12)
     for item in range(12):
-        first, other = (Image.open(folder / f"{3 * item + offset:03}.png") for offset in (0, 2))
-        Image.blend(first, other, 0.6 + item / 50).save(folder / f"{3 * item + 2:03}.png")
+        first, other = (Image.open(folder / f"{3 * item + offset:03}.png").copy() for offset in (0, 1))
+        for offset, share in {1: 0.1, 2: 0.07 + item / 1000}.items():
+            Image.blend(first, other, share).save(folder / f"{3 * item + offset:03}.png")
     return folder
 
 

@@ -94,7 +94,7 @@ def test_stepping_through_the_matrices(visit, server, filled):
 def test_the_console(visit, server, awkward):
     page = visit(server, "#sql")
     examples = page.locator(".examples button")
-    expect(examples).to_have_count(6)
+    expect(examples).to_have_count(7)
     for example in examples.all():
         example.click()
         settled(page)

@@ -110,8 +110,10 @@ def test_the_quick_battery_gives_every_effect_and_all_thirteen_verdicts(lab):
 
 def test_run_takes_the_whole_quick_battery_to_verdicts_and_a_report(lab):
     verdicts, report = lab.run(tiny_net(), layers="features.2", quick=True, **TINY)
+    assert list(verdicts["place"]) == list(range(1, 14))
     # Scene incongruence needs ImageNet's 1000 classes.
-    assert list(verdicts["place"]) == [1, 2, *range(4, 14)]
+    assert list(verdicts.loc[2, ["verdict", "reason"]]) == ["undetermined", "top1_congruent is missing"]
+    verdicts = verdicts.drop(2)
     assert set(verdicts["battery"]) == {"builtin:quick"}
     assert all([depth.label for depth in depths] == ["features.2", "classifier.4"] for depths in verdicts["depths"])
     assert all(row.depths[-1].shows == (row.verdict == "yes") for row in verdicts.itertuples())
