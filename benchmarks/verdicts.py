@@ -1,51 +1,43 @@
-"""Run the battery for the verdict tables in docs/results.md, and print them. It resumes if interrupted.
+"""Run the battery with five seeds for docs/results.md, and print how the verdicts hold. It resumes if interrupted.
 
-python benchmarks/verdicts.py STORE [FOLDER WITH THE PAPER'S SETS]
+python benchmarks/verdicts.py STORE
 """
 
 import sys
-from collections import defaultdict
-from pathlib import Path
 
 import actstore
 from actstore.stimuli.builtin import battery
 
-SEEDS = (0, 1, 2)
-# Each model, with the layers to follow through depth for the first seed. A verdict needs only the output.
-MODELS = [
-    ("vgg16", None, "default", "fc8"),
-    ("resnet50", None, "default", "fc"),
-    ("vgg16", "random:0", ["input", "pool*", "conv5_*", "classifier.*"], "fc8"),
-]
-BATTERIES = {"builtin": "Seed 0", "builtin:seed=1": "Seed 1", "builtin:seed=2": "Seed 2", "own": "Paper's stimuli"}
+SEEDS = range(5)
+MODELS = ["vgg16", "resnet50", "resnet18:random:0"]
+MARKS = {"yes": "Y", "no": "N", "undetermined": "?"}
 VERDICTS = """
-    select property, paper, battery, verdict, value, ci_low <= 0 and ci_high >= 0 from verdicts
-    where model = ? and coalesce(metric, 'euclidean') = 'euclidean' order by place
+    select model, property, place, verdict, value, (ci_high - ci_low) / 2 as half_width, battery from verdicts
+    where coalesce(metric, 'euclidean') = 'euclidean' and model in ? order by place, battery
 """
 
 
-def print_tables(lab):
-    """Bold differs from the paper, and ~ has an interval that includes 0."""
-    for (model,) in lab.sql("select model from models order by model").fetchall():
-        rows = defaultdict(dict)
-        with lab.cursor() as cursor:
-            for name, paper, sets, verdict, value, spans_zero in cursor.execute(VERDICTS, [model]).fetchall():
-                cell = f"{'?' if verdict == 'undetermined' else verdict} {value:+.3f}{' ~' if spans_zero else ''}"
-                rows[name, paper][sets] = cell if verdict in (paper, "undetermined") else f"**{cell}**"
-        print(f"### `{model}`\n\n| Property | Table 1 | {' | '.join(BATTERIES.values())} |\n" + "|---" * 6 + "|")
-        for names, cells in rows.items():
-            print(f"| {' | '.join([*names, *(cells.get(sets, '') for sets in BATTERIES)])} |")
-        print()
+def print_table(lab):
+    with lab.cursor() as cursor:
+        verdicts = cursor.execute(VERDICTS, [MODELS]).df()
+    print(f"| Property | {' | '.join(f'`{model}`' for model in MODELS)} |\n" + "|---" * (1 + len(MODELS)) + "|")
+    for name, rows in verdicts.groupby("property", sort=False):
+        cells = []
+        for own in (rows[rows["model"] == model] for model in MODELS):
+            spread = f"{own['value'].min():+.2f} to {own['value'].max():+.2f}, ±{own['half_width'].mean():.2f}"
+            cells.append(f"`{''.join(own['verdict'].map(MARKS))}` {spread}")
+        print(f"| {name} | {' | '.join(cells)} |")
+    open_ones = verdicts[verdicts["verdict"] == "undetermined"].groupby(["model", "battery"]).size()
+    print(f"| Most undetermined on a seed | {' | '.join(str(open_ones[model].max()) for model in MODELS)} |")
 
 
-def main(store, papers_sets=None):
+def main(store):
     lab = actstore.open(store)
-    own = sorted(table.parent for table in Path(papers_sets).glob("*/stimuli.csv")) if papers_sets else []
-    for number, sets in enumerate(filter(None, [battery(seed=SEEDS[0]), own, *(battery(seed=s) for s in SEEDS[1:])])):
-        for model, weights, through_depth, output in MODELS:
-            done = lab.extract(model, sets, output if number else through_depth, weights=weights)
-            lab.analyze(done.model, done.stimuli, metrics=["euclidean", "cosine"])
-    print_tables(lab)
+    for model in MODELS:
+        for seed in SEEDS:
+            lab.extract(model, battery(seed=seed), "output")
+    lab.analyze(MODELS)
+    print_table(lab)
 
 
 if __name__ == "__main__":
