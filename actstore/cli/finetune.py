@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     "--human",
     metavar="MEAN,SD,N",
     callback=options.numbers,
-    help="People's per cent correct.  [default: a paper's, if the classes are its own]",
+    help="People's per cent correct.  [default: a paper's, if the images are its own]",
 )
 @options.device
 @options.with_lab

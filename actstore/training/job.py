@@ -71,11 +71,13 @@ class Job:
         return sorted(set(range(self.seeds or 0)) - set(self.study.seeds()))
 
     def _humans(self) -> Humans | None:
-        """Those given now, or else earlier, or else a paper's if the task is its own."""
+        """Those given now, or else earlier, or else a paper's if the images are its own."""
         rows = self.study.rows("finetune_summary", "human_accuracy, human_sd, human_n")
         earlier = [Humans(*row.values()) for row in rows if row["human_n"]]
         earlier += [Humans(*it) for seed in self.study.seeds() if (it := self.study.files.history(seed).get("humans"))]
-        return self.humans or next(iter(earlier), None) or self._published_humans()
+        papers = self._published_humans()  # which store format 1 recorded for any set with the paper's classes
+        default = papers if self.design.reference else None
+        return self.humans or next((humans for humans in earlier if humans != papers), default)
 
     def _published_humans(self) -> Humans | None:
         published = self.design.published
@@ -102,8 +104,6 @@ class Job:
         if np.median([example.picture.paper for example in task.examples]) > 192:
             advice = "Leave out --invert for those." if settings.invert else "--invert gives those."
             say(f"The network sees a white ground, and is meant to see white lines on black. {advice}")
-        if (humans := self._humans()) and humans == self._published_humans() and not design.reference:
-            say("People's accuracy is the paper's, which was measured on its own images. --human gives yours.")
         if notice := warning(find_confounds(task), normalised=settings.normalise):
             say(notice)
         return regime

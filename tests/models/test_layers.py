@@ -259,12 +259,23 @@ def test_a_layer_that_a_branch_skips_is_named_with_the_image(lab, bright_and_dar
     assert_close(lab.activations("tiny", "photos", "conv"), alone(net, bright_and_dark))
 
 
+def test_an_output_that_comes_from_either_of_two_parts(lab, bright_and_dark):
+    net = Custom(
+        lambda own, x: own.a(x) if x.mean() > 1 else own.b(x), a=nn.Conv2d(3, 4, 8, 8), b=nn.Conv2d(3, 4, 8, 8)
+    )
+    lab.extract(net, bright_and_dark, "output", **TINY)
+    assert_close(lab.activations("tiny", "photos", "output"), alone(net, bright_and_dark))
+
+
 def test_a_random_layer_is_named():
     noise = Custom(lambda _, x: x + 0.01 * torch.randn_like(x))
     with pytest.raises(ActstoreError, match="different values each time, from 1 on"):
         examined(nn.Sequential(nn.Conv2d(3, 4, 8, 8), noise, nn.ReLU()))
     aside = Custom(lambda own, x: (own.noise(x), own.conv(x))[1], noise=noise, conv=nn.Conv2d(3, 4, 8, 8))
     assert examined(aside).left_out == {"noise": "it is random"}
+    aside.run = lambda own, x: {"pose": own.conv(x), "cls": own.noise(x)}
+    with pytest.raises(ActstoreError, match="different values each time, from noise on"):
+        examined(aside)
 
 
 def test_a_value_that_is_not_finite_stops_the_job(lab, photos):

@@ -119,13 +119,15 @@ def examine(loaded: Loaded) -> Examined:
             taps.append(Tap(name, call, 0, positions.without_batch(seen[call].value.shape)))
             apart = False
 
-    taps, heads = _find_heads(module, taps, seen)
+    taps, heads = _find_heads(module, taps, seen, may_branch=not apart)
     runs = [read_taps(module, image[None], taps) for image in images]
-    left_out |= _unsteady(taps, seen, runs, [head.layer for head in heads])
+    left_out |= _unsteady(taps, seen, runs, choose_output(heads) or next((it.layer for it in heads), None))
     taps = [tap for tap in taps if tap.name not in left_out]
     if not taps:
         raise ActstoreError("The model gives no floating-point values that depend on the image.")
-    heads = [head for head in heads if head.layer not in left_out] or [Head("", taps[-1].name, False)]
+    heads = [head for head in heads if head.layer not in left_out]
+    if loaded.absent and not heads:  # a trunk without its head ends at its last layer
+        heads = [Head("", taps[-1].name, False)]
     each = {"input": images.numpy()} | {it.name: torch.cat([run.pop(it.name) for run in runs]).numpy() for it in taps}
     together = {"input": each["input"]} | _numpy(read_taps(module, images, taps)) if apart else None
     if together and not all(agrees(together[name], values) for name, values in each.items()):
@@ -187,21 +189,27 @@ def _names(seen: dict[Call, Seen], module: nn.Module) -> dict[Call, str]:
     return names
 
 
-def _find_heads(module: nn.Module, taps: Sequence[Tap], seen: dict[Call, Seen]) -> tuple[list[Tap], list[Head]]:
-    """What the module returns goes by the name of the part that gave it, and is a layer of its own only otherwise."""
+def _find_heads(
+    module: nn.Module, taps: Sequence[Tap], seen: dict[Call, Seen], *, may_branch: bool
+) -> tuple[list[Tap], list[Head]]:
+    """What the module returns goes by the name of the part that gave it, and is a layer of its own only otherwise.
+
+    Where the module `may_branch`, another part may give it for another image.
+    """
     parts = dict(module.named_modules())
     layers, heads = [tap for tap in taps if tap.call[1]], []
     for returned in (tap for tap in taps if not tap.call[1]):
         same = [tap for tap in layers if seen[tap.call].memory == seen[returned.call].memory]
         leaves = [tap for tap in same if tap.call[1] and is_leaf(parts[tap.call[0]])]
-        layers += [] if same else [returned]
         is_linear = any(isinstance(parts[tap.call[0]], nn.Linear) for tap in leaves)
-        heads.append(Head(returned.call[0], [*leaves[::-1], *same, returned][0].name, is_linear))
+        names = [returned] if may_branch else [*leaves[::-1], *same, returned]
+        layers += [returned] * (names[0] is returned)
+        heads.append(Head(returned.call[0], names[0].name, is_linear))
     return layers, heads
 
 
 def _unsteady(
-    taps: Sequence[Tap], seen: dict[Call, Seen], runs: Sequence[dict[str, torch.Tensor]], heads: Sequence[str]
+    taps: Sequence[Tap], seen: dict[Call, Seen], runs: Sequence[dict[str, torch.Tensor]], output: str | None
 ) -> dict[str, str]:
     """The layers that an image does not determine, and why. `seen` and the first of `runs` are of one image."""
     faults = {}
@@ -211,7 +219,7 @@ def _unsteady(
         elif not agrees(runs[0][tap.name].numpy(), tap.arrange(seen[tap.call].value).numpy(), ROUNDING):
             faults[tap.name] = RANDOM
     random = [name for name, why in faults.items() if why == RANDOM]
-    if heads and heads[0] in random:
+    if output in random:
         raise ActstoreError(
             f"The model gives one image different values each time, from {random[0]} on. "
             "Turn off its noise, masking or dropout, and any state that it keeps between images."

@@ -13,6 +13,7 @@ from actstore.store.results import publish
 from actstore.studies.heinke2021.published import PEOPLE
 from actstore.training.confound import find_confounds, warning
 from actstore.training.design import Design
+from actstore.training.job import Job
 from actstore.training.settings import Settings
 from actstore.training.statistics import Humans, crawford_t
 from actstore.training.task import read_task
@@ -39,7 +40,8 @@ def trained(tmp_path_factory):
     write_table(folder / "stimuli.csv", rows)
     lab = actstore.open(folder.parent / "store")
     summary = lab.finetune("resnet18", folder, weights="random:0", seeds=3, epochs=3, views=2, size=64)
-    assert summary["human_accuracy"] == 86.7
+    assert summary["human_accuracy"] is summary["t"] is None  # nobody was tested on these images
+    lab.finetune("resnet18", folder, weights="random:0", seeds=3, epochs=3, views=2, size=64, human=(80, 5, 10))
     return lab
 
 
@@ -88,4 +90,5 @@ def test_the_papers_confound(lab, name, areas, t):
     exact = np.array([example.picture.background(tolerance=0).sum() for example in task.examples])
     assert [round(exact[task.targets == target].mean()) for target in (0, 1)] == list(areas)
     assert find_confounds(task)[0].t == pytest.approx(t, abs=0.1)
-    assert Design.of(lab.store, "resnet18", task.stimuli, True, {}).reference == f"heinke2021:{name}"
+    design = Design.of(lab.store, "resnet18", task.stimuli, True, {})
+    assert (design.reference, Job(design, 1, None, "cpu")._humans()) == (f"heinke2021:{name}", PEOPLE)
