@@ -113,58 +113,60 @@ class Run:
     def all(self, requests: Mapping[str, Request]) -> None:
         """Every model is loaded and checked first, so that a slip in the last does not show after hours."""
         models = [describe_model(self.store, name, request) for name, request in requests.items()]
-        layers = [model.select([*(self.patterns or ["default"]), model.require_output()]) for model in models]
-        for model, chosen in zip(models, layers, strict=True):
-            job = Job(
-                self.store,
-                model.name,
-                requests[model.name],
-                self.engine,
-                self.device,
-                None,
-                temporary=self.keep == "matrices",
-            )
-            if self.keep == "all":
-                job.run(self.sets, [*(self.patterns or ["default"]), model.require_output()], dry_run=False)
-                with progress("Analysing", sum(len(it.stimuli) for it in self.sets)) as advance:
-                    renew(self.store, self._analyse(model, self.sets, chosen, advance))
+        for model in models:
+            self._layers(model)
+        for model in models:
+            temporary = self.keep == "matrices"
+            job = Job(self.store, model.name, requests[model.name], self.engine, self.device, None, temporary=temporary)
+            if temporary:
+                sources = [source for stimuli in self.sets for source in self._in_passing(job, model, stimuli)]
             else:
-                renew(self.store, [it for stimuli in self.sets for it in self._in_passing(job, model, stimuli, chosen)])
+                job.run(self.sets, self._patterns(model), dry_run=False)
+                with progress("Analysing", sum(len(it.stimuli) for it in self.sets)) as advance:
+                    sources = self._analyse(model, self.sets, advance)
+            renew(self.store, sources)
+
+    def _patterns(self, model: Model) -> list[str]:
+        return [*(self.patterns or ["default"]), model.require_output()]
+
+    def _layers(self, model: Model) -> list[str]:
+        return model.select(self._patterns(model))
 
     def _analyse(
-        self, model: Model, sets: Sequence[StimulusSet], layers: Sequence[str], advance: Callable[[float], None]
+        self, model: Model, sets: Sequence[StimulusSet], advance: Callable[[float], None] = lambda _: None
     ) -> list[Source]:
         chosen = choose(self.store, [model.name], [stimuli.name for stimuli in sets], [])
-        return write_effects(self.store, chosen, self.metrics, layers, self.engine, advance)[1]
+        return write_effects(self.store, chosen, self.metrics, self._layers(model), self.engine, advance)[1]
 
-    def _in_passing(self, job: Job, model: Model, stimuli: StimulusSet, layers: Sequence[str]) -> list[Source]:
+    def _in_passing(self, job: Job, model: Model, stimuli: StimulusSet) -> list[Source]:
         """One set's activations are on disk only until its results, Gram matrices and pictures are."""
-        if self._matrices_serve(model, stimuli, layers):
-            return self._analyse(model, [stimuli], layers, lambda _: None)
-        job.run([stimuli], layers, dry_run=False)
+        if self._matrices_serve(model, stimuli):
+            return self._analyse(model, [stimuli])
+        job.run([stimuli], self._patterns(model), dry_run=False)
         found = Activations.open(self.store, model.name, stimuli.name)
-        if found.extraction.temporary:  # first, so that the effects on distances need no read of their own
-            keep_gram_matrices(found, self.engine)
-        sources = self._analyse(model, [stimuli], layers, lambda _: None)
-        if found.extraction.temporary:
-            write_pictures(found, pictures(found, found.files))
-            remove_arrays(found)
-        else:
+        if not found.extraction.temporary:
             say(f"The activations of {found} were in the store before, and are kept.")
+            return self._analyse(model, [stimuli])
+        keep_gram_matrices(found, self.engine)  # first, so that the effects on distances need no read of their own
+        sources = self._analyse(model, [stimuli])
+        write_pictures(found, pictures(found, found.files))
+        remove_arrays(found)
         return sources
 
-    def _matrices_serve(self, model: Model, stimuli: StimulusSet, layers: Sequence[str]) -> bool:
+    def _matrices_serve(self, model: Model, stimuli: StimulusSet) -> bool:
+        """Whether an earlier run has kept all that this one needs of the set."""
         if not self.store.extraction(model.name, stimuli.name).matrices_only:
             return False
-        found, effect = Activations.of(self.store, model.name, stimuli.name), effect_of_set(stimuli.name)
-        same = (found.model.signature, found.model.request) == (model.signature, model.request)
-        whole = (
-            found.stimuli.fingerprint == record_of(stimuli).fingerprint
+        found, layers = Activations.of(self.store, model.name, stimuli.name), self._layers(model)
+        effect = effect_of_set(stimuli.name)
+        return (
+            effect is not None
+            and (found.model.signature, found.model.request) == (model.signature, model.request)
+            and found.stimuli.fingerprint == record_of(stimuli).fingerprint
             and found.extraction.state(found.stimuli) == "whole"
+            and all(has_whole(found, layer) for layer in layers)
+            and not needs_activations(found, effect, self.metrics, layers)
         )
-        if not (effect and same and whole and all(has_whole(found, layer) for layer in layers)):
-            return False
-        return not needs_activations(found, effect, self.metrics, layers)
 
 
 def verdicts_of(

@@ -46,7 +46,8 @@ def remove_arrays(found: Activations) -> int:
     """Delete an extraction's activations, but keep it for what its Gram matrices give. Returns the bytes freed."""
     store, key = found.store, (found.model.name, found.stimuli.name)
     with store.lock("extract", *key, waiting=f"extracting {found}"):
-        extraction = store.extraction(*key)
+        if (extraction := store.extraction(*key)) != found.extraction:  # another job has asked for them meanwhile
+            return 0
         if lacking := [layer for layer in extraction.layers if gram.read_whole(found, layer) is None]:
             raise ActstoreError(f"The activations of {found} are kept, since {listing(lacking)} has no Gram matrix.")
         with publish(store) as update:
