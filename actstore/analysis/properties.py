@@ -59,10 +59,10 @@ class Criterion(NamedTuple):
         low, high = sorted((self.margin or float)(end) for end in (found.ci_low, found.ci_high))
         if low > max(self.smallest_effect, ROUNDING):
             return "yes", ""
-        threshold = "its threshold" if self.margin else f"{self.smallest_effect:.3g}"
         if high < max(self.smallest_effect, ROUNDING):
-            return "no", f"{self.name} {'misses' if self.margin else 'is below'} {threshold}"
-        return "undetermined", f"the interval of {self.name} is too wide: it includes {threshold}"
+            how = "misses its threshold" if self.margin else f"is below {self.smallest_effect:.3g}"
+            return "no", f"{self.name} {how}"
+        return "undetermined", f"the interval of {self.name} is too wide"
 
     @property
     def is_scored(self) -> bool:

@@ -19,7 +19,7 @@ CLEAR = Measured(0.3, 0.2, 0.4)
     [
         (CLEAR, CLEAR, ("yes", "", "yes")),
         (Measured(0.01, 0.005, 0.015), CLEAR, ("no", "a is below 0.05", "yes")),
-        (Measured(0.1, 0.04, 0.16), CLEAR, ("undetermined", "the interval of a is too wide: it includes 0.05", "yes")),
+        (Measured(0.1, 0.04, 0.16), CLEAR, ("undetermined", "the interval of a is too wide", "yes")),
         (Measured(-0.1, -0.3, 0.1), Measured(-0.1, -0.2, 0), ("no", "added is below 0.05", "no")),
         (CLEAR, Measured(-0.1, -0.2, 0), ("no", "added is below 0.05", "yes")),
         (Measured(1e-9, 1e-9, 1e-9), CLEAR, ("no", "a is below 0.05", "no")),
