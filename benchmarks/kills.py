@@ -24,8 +24,8 @@ from PIL import Image
 import actstore
 from actstore.stimuli.design import Design
 
-SETS = ("mirror_confusion", "thatcher")
-CONDITIONS = (("horizontal", "vertical"), ("upright", "inverted"))
+SETS = ("first", "second")
+CONDITIONS = ("near", "far")
 ITEMS = 50
 
 
@@ -39,14 +39,17 @@ def write_inputs(work):
     for name, shape in {"a": (64, 3, 3, 3), "b": (32, 64, 3, 3)}.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(rng.normal(size=shape).astype("f4"), name))
     onnx.save(model, work / "net.onnx")
-    for name, conditions in zip(SETS, CONDITIONS, strict=True):
+    for name in SETS:
         design = Design()
         for number in range(4 * ITEMS):
             image = Image.fromarray(rng.integers(0, 256, (32, 32, 3), np.uint8))
-            design.add(str(number), image, item=number // 4, condition=conditions[number % 2])
+            design.add(str(number), image, item=number // 4, condition=CONDITIONS[number % 2])
         design.save(work / name)
     sets = [part for name in SETS for part in ("--stimuli", work / name)]
-    return [["extract", "--model", work / "net.onnx", *sets], ["analyze", "--metric", "euclidean,cityblock"]]
+    return [
+        ["extract", "--model", work / "net.onnx", *sets],
+        ["analyze", "--contrast", ",".join(CONDITIONS), "--metric", "euclidean,cityblock"],
+    ]
 
 
 def launch(store, arguments):

@@ -64,10 +64,12 @@ class Database:
             self.close()
             found = snapshot(self._store, watching=True)
             connection, self._large = found.connection, datasets(found.files)
-            for table in self._large:
-                connection.execute(f"drop view {table}")
-                complete(connection, table, None)  # for its comments: each cursor has the rows in front of it
             ((path,),) = connection.execute("select current_setting('search_path')").fetchall()
+            # Each cursor registers the large tables' rows. Their comments stay in a schema off the search path.
+            connection.execute("create schema memory.declared; use memory.declared")
+            for table in self._large:
+                connection.execute(f"drop view memory.main.{table}")
+                complete(connection, table, None)
             # DuckDB counts only part of what it uses; the supervisor watches the whole process.
             connection.execute(LOCK_DOWN.format(memory=self._limits.memory // 2))
             self._connection, self._use, self._watch = connection, f"set search_path = {literal(path)}", found.watch
