@@ -207,7 +207,7 @@ def test_multiple_objects(analysed):
         sums = np.concatenate([kept[members[n]].sum(axis=0) for n in shown])
         assert found[measure] == pytest.approx(stats.linregress(sums, kept[shown].ravel()).slope)
     assert found.image_correlation == pytest.approx(np.corrcoef(kept[:9])[np.triu_indices(9, 1)].mean())
-    assert analysed.lab.sql("select verdict from verdicts").fetchall() == [("yes",)]
+    assert analysed.lab.sql("select by_sign, measure from verdicts").fetchall() == [("yes", "pair_slope")]
 
 
 def test_multiple_objects_leaves_out_each_object_with_its_displays(analysed):
@@ -235,7 +235,8 @@ def test_a_network_that_answers_alike_to_everything_does_not_normalise(analysed)
     rows, _ = multiple_object_rows()
     found = analysed("multiple_objects", np.arange(100) + responses(len(rows), 150)[:, 50:], rows).value
     assert found.pair_slope == pytest.approx(0.5, abs=0.01)
-    assert analysed.lab.sql("select verdict, measure from verdicts").fetchall() == [("no", "image_correlation")]
+    verdicts = analysed.lab.sql("select verdict, by_sign, reason from verdicts").fetchall()
+    assert verdicts == [("no", "no", "image_correlation misses its threshold")]
 
 
 def morph_index(x, lines):
