@@ -187,7 +187,9 @@ def test_half_precision_refuses_to_overflow(lab, photos):
         lab.extract(tiny_net(), photos, dtype="float16", std=(1e-6, 1e-6, 1e-6), **TINY)
 
 
-def test_odd_names_stay_inside_the_store(lab, photos, tmp_path):
+def test_odd_names_stay_inside_the_store(lab, photos, tmp_path, tmp_path_factory, monkeypatch):
+    (here := tmp_path_factory.mktemp("no images") / "here").mkdir()
+    monkeypatch.chdir(here)  # `..` would be ambiguous if the folder above held images
     lab.extract(tiny_net(), photos, size=32, alias="../it's a:model+", name="..")
     assert lab.activations("../it's a:model+", "..", "input").shape[0] == 5
     assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "store"]
