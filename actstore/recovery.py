@@ -16,8 +16,7 @@ def recover(store: Store, engine: Engine) -> list[str]:
     report = [*repair(store), *restore_all(store)]
     if lost:
         try:
-            # These three share one read.
-            metrics = {name: METRICS[name] for name in ("euclidean", "cosine", "correlation")}
+            metrics = {name: metric for name, metric in METRICS.items() if metric.follows_from_gram}
             analyze(store, [], [], [], [], metrics, None, engine, force=False)
         except NothingToAnalyseError:
             pass

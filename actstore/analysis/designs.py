@@ -13,6 +13,7 @@ import numpy as np
 from actstore.analysis import estimates
 from actstore.analysis.effect import Effect, Measures, OnDistances, pair
 from actstore.analysis.groups import item_groups
+from actstore.analysis.registry import effects
 from actstore.analysis.statistics import Contrast, resolved
 from actstore.analysis.table import Table
 from actstore.errors import ActstoreError, listing
@@ -46,7 +47,9 @@ def own_effect(contrast: str | None, by: str | None = None) -> Effect:
 
 
 def question_of(effect: str) -> str:
-    """The question of an own effect that is known only by its name, or "" if the name is not of that kind."""
+    """That of a registered effect, or else what the name of a contrast or a split implies, or else ""."""
+    if known := effects().get(effect):
+        return known.question
     stem, _, by = effect.rpartition("_by_") if "_by_" in effect else (effect, "", "")
     try:
         return own_effect(None if stem == "distance" and by else stem.replace("_vs_", ","), by).question

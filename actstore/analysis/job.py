@@ -24,7 +24,7 @@ from actstore.engine import Engine
 from actstore.errors import ActstoreError, listing
 from actstore.identity import fingerprint
 from actstore.query.gram import distances_of_pairs
-from actstore.query.metrics import MOMENTS, Metric
+from actstore.query.metrics import Metric
 from actstore.query.units import Units
 from actstore.store import catalogue
 from actstore.store.activations import Activations
@@ -203,7 +203,7 @@ def _possible(found: Activations, questions: list[Question], metrics: Mapping[st
 
 def _is_served(question: Question, metrics: Mapping[str, Metric]) -> bool:
     """Whether Gram matrices are enough for it."""
-    return bool(question.metric and metrics[question.metric].summary == MOMENTS)
+    return bool(question.metric and metrics[question.metric].follows_from_gram)
 
 
 def _answer(

@@ -16,6 +16,7 @@ from actstore.stimuli.set_name import SetName
 from actstore.store.records import Model
 from actstore.store.root import Store
 from actstore.store.staleness import Present, Result, Source
+from actstore.store.tables import fetch_dicts
 from actstore.store.update import Dependencies
 
 # The routines that all effects share, such as their intervals. Raise the version when a change alters their numbers.
@@ -62,9 +63,7 @@ def output_rows(
 ) -> Iterator[OutputRow]:
     present = Present(store, known.sources)
     for model in _readable(store, models):
-        cursor = connection.execute(QUERY, [model.name, model.output])
-        columns = [column[0] for column in cursor.description]
-        for cells in [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]:
+        for cells in fetch_dicts(connection.execute(QUERY, [model.name, model.output])):
             keys = {key: cells[key] for key in ("model", "stimuli", "effect", "metric")}
             if (result := known.results.get(Result("effect", keys).id)) and not present.changed(result):
                 yield OutputRow(model, cells, result)

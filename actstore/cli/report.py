@@ -87,6 +87,12 @@ def _interval(row: dict[str, Any], form: str) -> str:
     return "" if row["ci_low"] is None else f"[{row['ci_low']:{form}}, {row['ci_high']:{form}}]"
 
 
+def _measure_name(row: dict[str, Any]) -> str:
+    from actstore.analysis.properties import Criterion
+
+    return Criterion(row["effect"], row["measure"]).name
+
+
 def _print_verdicts(verdicts: DataFrame, *, with_sets: bool) -> None:
     from actstore.report.depths import in_words
     from actstore.report.sections import records
@@ -94,7 +100,7 @@ def _print_verdicts(verdicts: DataFrame, *, with_sets: bool) -> None:
     header = ["property", "verdict", "measure", "value", "95% interval", "p corrected", "brain", "by sign", "paper"]
     rows = [
         [
-            *(row["property"], row["verdict"], row["effect"] if row["measure"] == "index" else row["measure"]),
+            *(row["property"], row["verdict"], _measure_name(row)),
             "" if row["value"] is None else f"{row['value']:+.3f}",
             _interval(row, "+.3f"),
             "" if row["p_corrected"] is None else f"{row['p_corrected']:.1g}",
@@ -108,8 +114,7 @@ def _print_verdicts(verdicts: DataFrame, *, with_sets: bool) -> None:
     print_table([*header, *["stimuli"] * with_sets, "layers that show it"], rows)
     for row in records(verdicts):
         # The table already shows why a property is absent if its own measure is the cause.
-        shown = row["effect"] if row["measure"] == "index" else row["measure"]
-        if row["reason"] and not (row["verdict"] == "no" and row["reason"].startswith(f"{shown} ")):
+        if row["reason"] and not (row["verdict"] == "no" and row["reason"].startswith(f"{_measure_name(row)} ")):
             click.echo(f"{row['property']}, {row['verdict']}: {row['reason']}.")
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from actstore.errors import ActstoreError
 from actstore.extract.plan import Block, Shard
 from actstore.models.devices import choose_device, own_gpu
 from actstore.models.network import Network
+from actstore.models.preprocess import Spread
 from actstore.models.runners import Runner, open_runner
 from actstore.stimuli.sets import Stimulus
 from actstore.store.arrays import TaggedRow
@@ -31,9 +32,6 @@ CPU_BATCH = 4
 MOST_CPU_BATCHES = 8
 # One being decoded, one in the network and one being compressed.
 GPU_BATCHES = 3
-
-# `map`, or its like on several threads.
-Spread = Callable[..., Iterator[Any]]
 
 _RUNNER_LOCK = threading.Lock()
 # A cluster's worker keeps its runner from one task to the next.
@@ -86,10 +84,7 @@ class Pipeline:
         return {layer.name: layer for layer in self.network.description.layers}
 
     def activations(self, images: Sequence[Stimulus], spread: Spread = map) -> dict[str, np.ndarray]:
-        preprocessing = self.network.preprocessing
-        batch = np.empty((len(images), *preprocessing.shape), np.float32)
-        list(spread(preprocessing.fill, images, batch))
-        return self.runner(batch)
+        return self.runner(self.network.preprocessing.batch(images, spread))
 
     def stored_form(self, values: dict[str, np.ndarray], layer: str, place: int, image: Stimulus) -> np.ndarray:
         """What is kept of one layer for the image at this place in a batch."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor, ImageOps
@@ -19,6 +20,9 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 # Pillow widens this filter when it shrinks, so it does not alias; unlike bicubic it does not ring at edges.
 FILTER = Image.Resampling.BILINEAR
+
+# `map`, or its like on several threads.
+Spread = Callable[..., Iterator[Any]]
 
 
 def border_colour(picture: Image.Image) -> Colour:
@@ -100,11 +104,10 @@ class Preprocessing:
         shown = self._shown(stimulus)
         return shown.convert("RGB") if isinstance(shown, Image.Image) else self.undo(shown)
 
-    def batch(self, stimuli: Sequence[Stimulus]) -> np.ndarray:
+    def batch(self, stimuli: Sequence[Stimulus], spread: Spread = map) -> np.ndarray:
         """float32, (images, channels, height, width)."""
         values = np.empty((len(stimuli), *self.shape), np.float32)
-        for stimulus, image in zip(stimuli, values, strict=True):
-            self.fill(stimulus, image)
+        list(spread(self.fill, stimuli, values))
         return values
 
     def fill(self, stimulus: Stimulus, out: np.ndarray) -> None:

@@ -18,7 +18,7 @@ from actstore.engine import Engine
 from actstore.errors import ActstoreError
 from actstore.identity import fingerprint
 from actstore.query.distances import Distances, Pair, pair_distances, pair_moments, tile_side, tile_task
-from actstore.query.metrics import MOMENTS, Metric, Summary
+from actstore.query.metrics import Metric, Summary
 from actstore.query.scan import Family, families
 from actstore.query.sums import CLOSE, Again, Moments, Products, close_pairs, products
 from actstore.query.tiles import Tile
@@ -188,7 +188,7 @@ def distances_of_pairs(
     force: bool,
 ) -> Distances:
     """Like `pair_distances`, but from the Gram matrices where they serve. With `force`, those are computed anew."""
-    served = {name: metric for name, metric in metrics.items() if metric.summary == MOMENTS}
+    served = {name: metric for name, metric in metrics.items() if metric.follows_from_gram}
     others = {name: metric for name, metric in metrics.items() if name not in served}
     if not served:
         return pair_distances(found, layers, pairs, others, engine)
@@ -200,14 +200,15 @@ def distances_of_pairs(
 
     keep, listed, missing = len(layers) * len(pairs) <= MOST_LISTED, {}, []
     key = fingerprint([[[found.stimuli.images[file] for file in side] for side in pair] for pair in pairs])
-    if not force or found.extraction.matrices_only:
+    use_stored = not force or found.extraction.matrices_only
+    if use_stored:
         listed = files.read_pairs(found, key)
         dense = not keep and 4 * len(pairs) > len(found.files) ** 2 and not found.extraction.matrices_only
         if dense and whole_fits(found, layers, engine):
             keep_gram_matrices(found, engine, layers)
     for layer in layers:
         table = listed.get(layer)
-        if table is None and (not force or found.extraction.matrices_only):
+        if table is None and use_stored:
             table = _from_whole(found, layer, pairs)
         missing.append(layer) if table is None else finish(layer, table)
 

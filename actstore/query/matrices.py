@@ -10,7 +10,7 @@ import numpy as np
 from actstore.engine import Engine
 from actstore.query import gram
 from actstore.query.distances import Distances, tile_side, tile_task
-from actstore.query.metrics import MOMENTS, Metric
+from actstore.query.metrics import Metric
 from actstore.query.scan import Family, families
 from actstore.query.tiles import Tile
 from actstore.store.activations import Activations
@@ -53,7 +53,7 @@ def bands(
 
     With `keep`, the Gram matrices that are missing are added to the store, if `files` are most of a set that fits.
     """
-    served = {name: metric for name, metric in metrics.items() if metric.summary == MOMENTS}
+    served = {name: metric for name, metric in metrics.items() if metric.follows_from_gram}
     others = {name: metric for name, metric in metrics.items() if name not in served}
     if served and found.extraction.matrices_only:
         engine.require(gram.BYTES_PER_CELL * len(found.files) ** 2, f"A Gram matrix of {found}")
@@ -133,12 +133,12 @@ def _compute(
 def stored_matrix(found: Activations, layer: str, name: str, metric: Metric) -> LabelledArray | None:
     order = order_of(found.store, found.model, found.stimuli)
     matrix = matrix_array(found.store, found.model, found.stimuli, order, layer, name, metric.version)
-    return matrix if matrix.array.intact(matrix.rows) == set(matrix.rows) else None
+    return matrix if matrix.has_all_rows() else None
 
 
 def is_at_hand(found: Activations, layer: str, name: str, metric: Metric) -> bool:
     """Whether a matrix can be had without reading activations."""
-    return bool(stored_matrix(found, layer, name, metric)) or (metric.summary == MOMENTS and has_whole(found, layer))
+    return bool(stored_matrix(found, layer, name, metric)) or (metric.follows_from_gram and has_whole(found, layer))
 
 
 def matrices(

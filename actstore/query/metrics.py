@@ -85,6 +85,11 @@ class Metric:
     version: str = "1"
     function: Callable[..., Any] | None = None
 
+    @property
+    def follows_from_gram(self) -> bool:
+        """Whether a layer's Gram matrix gives it. All such metrics share one read of the activations."""
+        return self.summary == MOMENTS
+
     def source(self, name: str) -> Source:
         return Source.in_file(
             Input("metric", name), self.version, plugin_file(self.function) if self.function else None

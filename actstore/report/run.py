@@ -19,7 +19,6 @@ from actstore.engine import Engine
 from actstore.errors import ActstoreError, listing, unknown
 from actstore.extract.job import Job, describe_model
 from actstore.extract.pictures import pictures
-from actstore.extract.plan import record_of
 from actstore.models.naming import resolve
 from actstore.models.request import ModelOptions, Request
 from actstore.query.gram import MOST_IMAGES, keep_gram_matrices
@@ -34,6 +33,7 @@ from actstore.store.pictures import write_pictures
 from actstore.store.records import Model
 from actstore.store.removal import remove_arrays
 from actstore.store.root import Store
+from actstore.store.sources import record_of
 from actstore.store.staleness import Source
 
 # These share one read of the activations.

@@ -140,7 +140,7 @@ class Sections:
             sets = (deep if len(deep) else found).groupby("stimuli")
             yield {
                 "name": name,
-                "question": _question(name),
+                "question": question_of(name),
                 "human_like": [
                     row.human_like
                     for row in registry.properties().values()
@@ -225,7 +225,3 @@ class Sections:
             "work": work,
             "versions": [json.loads(versions) for versions in dict.fromkeys(row["versions"] for row in work)],
         }
-
-
-def _question(effect: str) -> str:
-    return known.question if (known := registry.effects().get(effect)) else question_of(effect)

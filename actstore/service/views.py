@@ -40,14 +40,10 @@ def rows(context: TaskContext, query: str, *arguments: Any) -> Iterator[bytes]:
 
 def analysed(context: TaskContext) -> Iterator[bytes]:
     from actstore.analysis.designs import question_of
-    from actstore.analysis.registry import effects
 
     with context.database.cursor() as cursor:
         found = cursor.execute(ANALYSED).df()
-    questions = [
-        effects()[name].question if name in effects() else question_of(name) or None for name in found["effect"]
-    ]
-    return _records(found.assign(question=questions))
+    return _records(found.assign(question=[question_of(name) or None for name in found["effect"]]))
 
 
 def picture(context: TaskContext, model: str, stimuli: str, file: str) -> Iterator[bytes]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
@@ -141,9 +140,6 @@ def _set_list(study: InstalledStudy) -> SetList:
 
     key = fingerprint(study.entry.value, study.digest(), source_digest(Path(__file__).parent))
     file = build_once(cache_folder("studies", key), write) / "sets.json"
-    with suppress(OSError, ValueError, TypeError):
-        return SetList(study, key, *json.loads(file.read_bytes()))
-    write(file.parent)  # it was damaged
     return SetList(study, key, *json.loads(file.read_bytes()))
 
 

@@ -46,8 +46,7 @@ def records(store: Store) -> Iterator[tuple[str, ...]]:
     extracted = store.extracted()
     yield from (("models", name) for name in sorted({*store.model_names(), *(key[0] for key in extracted)}))
     yield from (("sets", name) for name in sorted({*store.set_names(), *(key[1] for key in extracted)}))
-    arrays = [(one, name) for one in store.subfolders("activations") for name in store.subfolders("activations", one)]
-    yield from (("extractions", *key) for key in sorted({*extracted, *arrays}))
+    yield from (("extractions", *key) for key in store.extracted_or_orphaned())
     yield from (("networks", name) for name in store.names("networks"))
 
 

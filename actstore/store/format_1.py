@@ -18,7 +18,7 @@ from actstore.store import large_tables, sources
 from actstore.store.records import ALL_FACTORS, Model, Set
 from actstore.store.root import Store
 from actstore.store.staleness import Input, Inputs, Result, Source, of_output
-from actstore.store.tables import having_keys
+from actstore.store.tables import fetch_dicts, having_keys
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -37,9 +37,7 @@ class _Reader:
         self.identities = dict(connection.execute("select model, identity from results.models").fetchall())
 
     def rows(self, query: str) -> list[dict[str, Any]]:
-        answer = self.connection.execute(query)
-        columns = [column[0] for column in answer.description]
-        return [dict(zip(columns, row, strict=True)) for row in answer.fetchall()]
+        return fetch_dicts(self.connection.execute(query))
 
     def of_set(self, name: str, factors: Sequence[str] = ()) -> Inputs:
         stimuli = self.set(name)

@@ -35,7 +35,7 @@ def _stored_whole(found: Activations, layer: str) -> LabelledArray | None:
     with suppress(DamagedDataError, KeyError, IndexError):
         record = LabelledArray.at(_folder(found, "whole", layer))
         stored = _whole(found, layer, record.about["images"], record.array.shape[0])
-        if set(found.stimuli.images.values()) <= set(stored.about["images"]) and stored.array.intact(stored.rows):
+        if set(found.stimuli.images.values()) <= set(stored.about["images"]) and stored.has_all_rows():
             return stored
     return None
 
@@ -67,7 +67,7 @@ def read_pairs(found: Activations, pairs: str) -> dict[str, np.ndarray]:
     with suppress(DamagedDataError, KeyError):
         record = LabelledArray.at(_folder(found, "pairs"))
         stored = _listed(found, pairs, record.about["layers"], record.array.shape)
-        if stored.array.intact(stored.rows):
+        if stored.has_all_rows():
             return dict(zip(stored.about["layers"], stored.array.read(stored.rows)[0], strict=True))
     return {}
 

@@ -70,10 +70,13 @@ class LabelledArray:
     def rows(self) -> list[TaggedRow]:
         return [TaggedRow(number, f"{number}" if self.numbered else file) for number, file in enumerate(self.files)]
 
+    def has_all_rows(self) -> bool:
+        return self.array.intact(self.rows) == set(self.rows)
+
     def is_intact(self) -> bool:
         with suppress(DamagedDataError):
             described = (self.array.folder / "zarr.json").exists() and self.at(self.array.folder).array == self.array
-            return described and self.array.intact(self.rows) == set(self.rows)
+            return described and self.has_all_rows()
         return False
 
     @contextmanager

@@ -24,8 +24,7 @@ def remove(store: Store, model: str | None, stimuli: str | None) -> int:
     """
     if not (model or stimuli):
         raise ActstoreError("Say what to remove, with --model, --stimuli or both.")
-    arrays = [(one, name) for one in store.subfolders("activations") for name in store.subfolders("activations", one)]
-    held = sorted({*store.extracted(), *arrays})
+    held = store.extracted_or_orphaned()
     if model and model not in (known := sorted({*store.model_names(), *(key[0] for key in held)})):
         raise unknown("model in this store", model, known)
     chosen = [key for key in held if model in (None, "", key[0]) and stimuli in (None, key[1])]

@@ -17,6 +17,7 @@ from actstore.store.labelled import LabelledArray
 from actstore.store.records import Extraction, Layer, Model, Set
 from actstore.store.results import publish
 from actstore.store.root import Store
+from actstore.store.tables import fetch_dicts
 from actstore.store.update import Update
 
 
@@ -65,9 +66,7 @@ def _rebuild(update: Update, kind: str, names: list[str]) -> str:
 
 
 def _rows(update: Update, query: str, *parameters: str) -> list[dict[str, Any]]:
-    answer = update.connection.execute(query, parameters)
-    columns = [column[0] for column in answer.description]
-    return [dict(zip(columns, row, strict=True)) for row in answer.fetchall()]
+    return fetch_dicts(update.connection.execute(query, parameters))
 
 
 def _model(update: Update, name: str) -> Model | None:
@@ -144,7 +143,7 @@ def _list_matrices(update: Update) -> None:
         result = matrices.matrix_result(model, stimuli, layer, metric, version)
         if result.id not in update.known.results or large_tables.fault(large_tables.file_of(store, result)):
             matrix = matrices.array_of(store, result)
-            if matrix.array.intact(matrix.rows) == set(matrix.rows):
+            if matrix.has_all_rows():
                 with suppress(DamagedDataError):
                     matrices.list_pairs(store, result, matrix, model.layer(layer).depth)
                     matrix.save_record()

@@ -165,6 +165,11 @@ class Store:
         models = sorted({*self.model_names(), *self.subfolders("extractions")})
         return [(model, name) for model in models for name in self.names("extractions", model)]
 
+    def extracted_or_orphaned(self) -> list[tuple[str, str]]:
+        """The same, with any whose arrays have outlived their record."""
+        arrays = [(one, name) for one in self.subfolders("activations") for name in self.subfolders("activations", one)]
+        return sorted({*self.extracted(), *arrays})
+
     def save(self, record: Model | Set | Extraction) -> None:
         if isinstance(record, Extraction):
             self.write(self.record_path("extractions", record.model, record.stimuli), record)

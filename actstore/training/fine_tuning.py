@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from actstore.errors import unknown
 from actstore.store.results import as_stored
 from actstore.store.root import Store
+from actstore.store.tables import fetch_dicts
 from actstore.store.training import TrainingFiles
 
 if TYPE_CHECKING:
@@ -58,9 +59,7 @@ class FineTuning:
         if not self.store.exists:
             return []
         with as_stored(self.store) as stored:
-            answer = self.select(stored.connection, table, columns)
-            names = [name for name, *_ in answer.description]
-            return [dict(zip(names, row, strict=True)) for row in answer.fetchall()]
+            return fetch_dicts(self.select(stored.connection, table, columns))
 
     def record(self) -> dict[str, Any]:
         """Its row of `finetune_studies`."""
